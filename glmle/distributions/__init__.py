@@ -1,0 +1,1 @@
+"""Row log-likelihoods and their derivatives. This layer knows nothing of X, weights or pandas."""
