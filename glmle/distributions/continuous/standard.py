@@ -1,0 +1,255 @@
+"""Laws of a standardised variable z, from which the location-scale laws are built."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import special
+
+from glmle.arrays import Array, PerRow
+from glmle.distributions.continuous import incomplete_gamma
+from glmle.distributions.continuous.expansion import log_one_minus_exp
+from glmle.distributions.continuous.rowwise import Columns, amend, branch
+
+_LOG_SQRT_2PI = 0.5 * np.log(2 * np.pi)
+
+
+class Standard(ABC):
+    """A law with its mode at 0. The defaults are those of a symmetric one.
+
+    Log densities and log tails come as three columns: the value, minus its slope, and its curvature. Those are the
+    derivatives in the location.
+    """
+
+    median = 0.0
+    mean = 0.0
+    variance: float
+    information: tuple[float, float, float]
+    light_tails = (False, False)
+    multimodal = False
+
+    # exp(-45) is far below rounding.
+    remote = 45.0
+
+    # Z has the moments of lower order than the first, and exp(Z) than the second.
+    moment_limit = np.inf
+    exp_moment_limit = np.inf
+
+    @abstractmethod
+    def log_density(self, z: Array) -> Columns: ...
+
+    @abstractmethod
+    def log_upper(self, z: Array) -> Columns: ...
+
+    def log_lower(self, z: Array) -> Columns:
+        value, score, curvature = self.log_upper(-z)
+        return value, -score, curvature
+
+    @abstractmethod
+    def quantile(self, p: PerRow) -> PerRow: ...
+
+    def likeliest_start(self, width: Array) -> Array:
+        return -width / 2
+
+    @abstractmethod
+    def upper_mean(self, z: Array) -> Array:
+        """E[Z | Z > z], above the median."""
+
+    def lower_mean(self, z: Array) -> Array:
+        """E[Z | Z < z], below the median."""
+        return -self.upper_mean(-z)
+
+    def log_exp_mean(self, power: PerRow) -> PerRow:
+        """log E[exp(power * Z)]."""
+        raise NotImplementedError
+
+    def upper_growth(self, z: Array, power: PerRow) -> Array:
+        """E[exp(power * (Z - z)) | Z > z], above the median."""
+        raise NotImplementedError
+
+    def lower_growth(self, z: Array, power: PerRow) -> Array:
+        """E[exp(power * (Z - z)) | Z < z], below the median."""
+        return self.upper_growth(-z, -power)
+
+
+class Normal(Standard):
+    variance = 1.0
+    information = (1.0, 0.0, 2.0)
+    light_tails = (True, True)
+    remote = 1e20
+
+    def log_density(self, z: Array) -> Columns:
+        return -0.5 * z * z - _LOG_SQRT_2PI, z, -1.0
+
+    def log_upper(self, z: Array) -> Columns:
+        tail = special.ndtr(-z)
+        hazard = np.exp(self.log_density(z)[0]) / tail
+        result = np.log(tail), hazard, hazard * (z - hazard)
+        amend(result[:1], z < -4, lambda low: [np.log1p(-special.ndtr(low))], z)
+        amend(result, z > 8, self._far_upper, z)
+        return result
+
+    def _far_upper(self, z: Array) -> Columns:
+        # Laplace's continued fraction gives the hazard's excess over z without a subtraction.
+        excess: PerRow = 0.0
+        for depth in range(16, 0, -1):
+            excess = depth / (z + excess)
+        hazard = z + excess
+        return self.log_density(z)[0] - np.log(hazard), hazard, -hazard * excess
+
+    def quantile(self, p: PerRow) -> PerRow:
+        return special.ndtri(p)
+
+    def upper_mean(self, z: Array) -> Array:
+        return self.log_upper(z)[1]
+
+    def log_exp_mean(self, power: PerRow) -> PerRow:
+        return power * power / 2
+
+    def upper_growth(self, z: Array, power: PerRow) -> Array:
+        return special.erfcx((z - power) / np.sqrt(2)) / special.erfcx(z / np.sqrt(2))
+
+
+class Logistic(Standard):
+    variance = np.pi**2 / 3
+    information = (1 / 3, 0.0, (3 + np.pi**2) / 9)
+    exp_moment_limit = 1.0
+
+    def log_density(self, z: Array) -> Columns:
+        size = np.abs(z)
+        odds = np.exp(-size)
+        return -size - 2 * np.log1p(odds), np.tanh(z / 2), -2 * odds / (1 + odds) ** 2
+
+    def log_upper(self, z: Array) -> Columns:
+        odds = np.exp(-np.abs(z))
+        return -np.maximum(z, 0.0) - np.log1p(odds), np.exp(np.minimum(z, 0.0)) / (1 + odds), -odds / (1 + odds) ** 2
+
+    def quantile(self, p: PerRow) -> PerRow:
+        return special.logit(p)
+
+    def upper_mean(self, z: Array) -> Array:
+        odds = np.exp(-np.minimum(z, self.remote))
+        return z + np.log1p(odds) * (1 + odds) / odds
+
+    def log_exp_mean(self, power: PerRow) -> PerRow:
+        return np.where(power >= 1, np.inf, special.gammaln(1 + power) + special.gammaln(1 - power))
+
+    def upper_growth(self, z: Array, power: PerRow) -> Array:
+        tail = special.expit(-z)
+        power = np.where(power < 1, power, np.nan)
+        return (1 - tail) / (1 - power) * special.hyp2f1(2, 1, 2 - power, tail)
+
+
+class StudentT(Standard):
+    multimodal = True
+    remote = 1e20
+
+    def __init__(self, df: float) -> None:
+        self.df = self.moment_limit = df
+        self.variance = df / (df - 2) if df > 2 else np.inf
+        self.information = ((df + 1) / (df + 3), 0.0, 2 * df / (df + 3))
+        # This form of the ratio of gamma functions does not cancel at large df.
+        peaks = incomplete_gamma.log_peak(df / 2)[0] - incomplete_gamma.log_peak((df + 1) / 2)[0]
+        self._log_peak = peaks + (df + 1) / 2 * np.log1p(1 / df) - 0.5 - _LOG_SQRT_2PI
+
+    def log_density(self, z: Array) -> Columns:
+        df, square = self.df, z * z
+        weight = (df + 1) / (df + square)
+        value = self._log_peak - (df + 1) / 2 * np.log1p(square / df)
+        return value, weight * z, weight * (square - df) / (square + df)
+
+    def log_upper(self, z: Array) -> Columns:
+        log_density, score, _ = self.log_density(z)
+        (value,) = branch(z > 30, self._far_upper, self._near_upper, z, log_density)
+        hazard = np.exp(log_density - value)
+        return value, hazard, hazard * (score - hazard)
+
+    def _near_upper(self, z: Array, log_density: Array) -> Columns:
+        small = special.stdtr(self.df, -np.abs(z))
+        return [np.where(z > 0, np.log(small), np.log1p(-small))]
+
+    def _far_upper(self, z: Array, log_density: Array) -> Columns:
+        # With large df the tail underflows. Term k of its Mills ratio's series is under (2k - 1)!! / z^(2k).
+        ratio = self.df / (z * z)
+        series: PerRow = 1.0
+        for order in range(8, 0, -1):
+            series = 1 - (order - 0.5) / (self.df / 2 + order) * ratio * series
+        return [log_density + np.log((z / self.df + 1 / z) * series)]
+
+    def quantile(self, p: PerRow) -> PerRow:
+        # Older SciPy stops short of full precision, which one Newton step restores.
+        small = np.minimum(p, 1 - p)
+        z = special.stdtrit(self.df, small)
+        z = z - (special.stdtr(self.df, z) - small) / np.exp(self.log_density(z)[0])
+        return np.abs(z) * np.sign(p - 0.5)
+
+    def upper_mean(self, z: Array) -> Array:
+        if self.df <= 1:
+            return np.full_like(z, np.inf)
+        return (self.df + z * z) / (self.df - 1) * self.log_upper(z)[1]
+
+
+class GumbelMin(Standard):
+    """The logarithm of a unit exponential variable."""
+
+    median = np.log(np.log(2))
+    mean = -np.euler_gamma
+    variance = np.pi**2 / 6
+    information = (1.0, 1 - np.euler_gamma, np.pi**2 / 6 + (1 - np.euler_gamma) ** 2)
+    light_tails = (False, True)
+
+    def log_density(self, z: Array) -> Columns:
+        x = np.exp(z)
+        return z - x, x - 1, -x
+
+    def log_upper(self, z: Array) -> Columns:
+        x = np.exp(z)
+        value = -x
+        return value, x, value
+
+    def log_lower(self, z: Array) -> Columns:
+        x = np.exp(z)
+        slope = x / np.expm1(x)
+        result = log_one_minus_exp(-x), -slope, slope * (1 - x - slope)
+        amend(result, x < 0.01, self._far_lower, z, x)
+        amend(result, x == np.inf, lambda: (0.0, 0.0, 0.0))
+        return result
+
+    def _far_lower(self, z: Array, x: Array) -> Columns:
+        square = x * x
+        return (
+            z - x / 2 + square * (1 / 24 - square / 2880),
+            x / 2 - 1 - square * (1 / 12 - square / 720),
+            square * (1 / 6 - square / 180) - x / 2,
+        )
+
+    def quantile(self, p: PerRow) -> PerRow:
+        return np.log(-np.log1p(-p))
+
+    def likeliest_start(self, width: Array) -> Array:
+        return -width - np.log(special.exprel(-width))
+
+    def upper_mean(self, z: Array) -> Array:
+        x = np.exp(z)
+        # exp(x) overflows only after two steps of the continued fraction for exp(x) E1(x) have reached rounding.
+        return z + np.where(x < 600, np.exp(x) * special.exp1(x), 1 / (x + 1 - 1 / (x + 3)))
+
+    def lower_mean(self, z: Array) -> Array:
+        x = np.exp(z)
+        orders = np.arange(1, 18)
+        series = np.polynomial.polynomial.polyval(-x, 1 / (orders * special.factorial(orders)))
+        return z - series / special.exprel(-x)
+
+    def log_exp_mean(self, power: PerRow) -> PerRow:
+        return special.gammaln(1 + power)
+
+    def upper_growth(self, z: Array, power: PerRow) -> Array:
+        return self.log_upper(z)[1] / self._tilted_score(z, power, upper=True)
+
+    def lower_growth(self, z: Array, power: PerRow) -> Array:
+        return self.log_lower(z)[1] / self._tilted_score(z, power, upper=False)
+
+    def _tilted_score(self, z: Array, power: PerRow, upper: bool) -> Array:
+        """Weighted by exp(power * Z), exp(Z) is gamma with shape 1 + power."""
+        return incomplete_gamma.log_tail(z - np.log1p(power), 1 + power, upper).eta
