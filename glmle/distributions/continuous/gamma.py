@@ -51,10 +51,10 @@ class GammaLaw(Law):
     def variance(self, theta: PerRow) -> PerRow:
         return np.exp(-theta)
 
-    def tail_mean(self, u: Array, theta: PerRow, upper: bool) -> Array:
-        # Equal to 1 + tail.eta / shape, which cancels in the lower tail.
+    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
+        # Equal to exp(eta) * (1 + tail.eta / shape), which cancels in the lower tail.
         tail = self.log_tail(u, theta, upper)
-        return np.exp(u) + tail.eta_eta / tail.eta * np.exp(-theta)
+        return np.exp(eta + u) - tail.eta_eta / tail.eta * np.exp(eta - theta)
 
     def information(self, theta: PerRow) -> tuple[PerRow, PerRow, PerRow]:
         shape = np.exp(theta)

@@ -1,4 +1,4 @@
-"""The gamma law's tails, with derivatives in the shape, at a cost that does not depend on the shape.
+"""The gamma law's tails, with derivatives in the shape, at a cost that does not grow with it.
 
 Here u = log(y / mean), a is the shape, theta = log(a) and x = a * exp(u). The density of u is
 g(u) = exp(log_peak(a) - a * (exp(u) - 1 - u)). A tail is found as g(u) times its Mills ratio. That ratio is a sum or

@@ -93,8 +93,8 @@ class Law(ABC):
         """The variance of the unit response."""
 
     @abstractmethod
-    def tail_mean(self, u: Array, theta: PerRow, upper: bool) -> Array:
-        """The mean of the unit response in the tail beyond u, on the side away from `centre`."""
+    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
+        """The mean of the response in the tail beyond u, on the side away from `centre`."""
 
     @abstractmethod
     def information(self, theta: PerRow) -> tuple[PerRow, PerRow, PerRow]:

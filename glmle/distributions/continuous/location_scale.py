@@ -80,9 +80,9 @@ class LocationScale(Law):
     def variance(self, theta: PerRow) -> PerRow:
         return np.exp(2 * theta) * self.standard.variance
 
-    def tail_mean(self, u: Array, theta: PerRow, upper: bool) -> Array:
+    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
         scale = np.exp(theta)
-        return scale * (self.standard.upper_mean if upper else self.standard.lower_mean)(u / scale)
+        return eta + scale * (self.standard.upper_mean if upper else self.standard.lower_mean)(u / scale)
 
     def information(self, theta: PerRow) -> tuple[PerRow, PerRow, PerRow]:
         location, mixed, log_scale = self.standard.information
@@ -111,9 +111,10 @@ class LogLocationScale(LocationScale):
         log_square = 2 * self.standard.log_exp_mean(scale)
         return np.exp(log_square) * np.expm1(self.standard.log_exp_mean(2 * scale) - log_square)
 
-    def tail_mean(self, u: Array, theta: PerRow, upper: bool) -> Array:
+    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
         scale = np.exp(theta)
-        return np.exp(u) * (self.standard.upper_growth if upper else self.standard.lower_growth)(u / scale, scale)
+        growth = self.standard.upper_growth if upper else self.standard.lower_growth
+        return np.exp(eta + u) * growth(u / scale, scale)
 
 
 class Weibull(LogLocationScale):

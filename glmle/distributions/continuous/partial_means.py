@@ -9,9 +9,9 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.distributions.continuous.censoring import NARROW, Observations, axis_width
 from glmle.distributions.continuous.law import Law
-from glmle.distributions.continuous.rowwise import Columns, amend, branch, gauss_legendre, in_chunks
+from glmle.distributions.continuous.rowwise import Columns, amend, gauss_legendre, in_chunks
 
-_NODES, _WEIGHTS = gauss_legendre(64)
+_NODES, _WEIGHTS = gauss_legendre(96)
 
 # Closed forms may lose this factor to cancellation before quadrature takes over.
 _TOLERABLE_LOSS = 1e3
@@ -33,17 +33,17 @@ def interval_mean(law: Law, lower: Array, upper: Array, eta: Array, theta: PerRo
 def _from_tails(law: Law, lower: Array, upper: Array, eta: Array, theta: PerRow) -> Array:
     """Remove the outer tail from the inner one, or both from the whole law if the interval spans its centre."""
     start, end = law.to_axis(lower) - eta, law.to_axis(upper) - eta
-    start_sign, start_log, start_mean = _outward_tail(law, start, theta)
-    end_sign, end_log, end_mean = _outward_tail(law, end, theta)
+    start_sign, start_log, start_mean = _outward_tail(law, start, eta, theta)
+    end_sign, end_log, end_mean = _outward_tail(law, end, eta, theta)
     spans = start_sign != end_sign
     reference = np.where(spans, 0.0, np.maximum(start_log, end_log))
     start_mass, end_mass = start_sign * np.exp(start_log - reference), -end_sign * np.exp(end_log - reference)
     terms = [
         np.where(mass == 0, 0.0, mass * mean)
-        for mass, mean in ((spans, law.mean(theta)), (start_mass, start_mean), (end_mass, end_mean))
+        for mass, mean in ((spans, law.locate(law.mean(theta), eta)), (start_mass, start_mean), (end_mass, end_mean))
     ]
     mass, moment = spans + start_mass + end_mass, sum(terms)
-    mean = law.locate(moment / mass, eta)
+    mean = moment / mass
 
     size = np.abs(moment) + (0.0 if law.positive else law.spread(theta))
     bounded = (end < np.inf) & (law.positive | (start > -np.inf))
@@ -54,15 +54,16 @@ def _from_tails(law: Law, lower: Array, upper: Array, eta: Array, theta: PerRow)
     return mean
 
 
-def _outward_tail(law: Law, u: Array, theta: PerRow) -> Columns:
-    """The side of the centre that u is on, and the log probability and unit mean of the tail beyond it."""
+def _outward_tail(law: Law, u: Array, eta: Array, theta: PerRow) -> Columns:
+    """The side of the centre that u is on, and the log probability and mean of the tail beyond it."""
 
-    def tail(upper: bool, u: Array, theta: PerRow) -> Columns:
-        return law.log_tail(u, theta, upper).value, law.tail_mean(u, theta, upper)
+    def tail(upper: bool, u: Array, eta: Array, theta: PerRow) -> Columns:
+        return law.log_tail(u, theta, upper).value, law.tail_mean(u, eta, theta, upper)
 
     above = u > law.centre(theta)
     log_mass, mean = np.full(u.size, -np.inf), np.zeros(u.size)
-    amend([log_mass, mean], ~np.isinf(u), branch, above, partial(tail, True), partial(tail, False), u, theta)
+    amend([log_mass, mean], above & (u < np.inf), partial(tail, True), u, eta, theta)
+    amend([log_mass, mean], ~above & (u != -np.inf), partial(tail, False), u, eta, theta)
     return 2.0 * above - 1, log_mass, mean
 
 

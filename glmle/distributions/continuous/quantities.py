@@ -12,7 +12,7 @@ from glmle.distributions.continuous.censoring import Observations, support_start
 from glmle.distributions.continuous.expansion import Expansion, exponential
 from glmle.distributions.continuous.law import Law
 from glmle.distributions.continuous.partial_means import interval_mean
-from glmle.distributions.continuous.rowwise import amend, pick
+from glmle.distributions.continuous.rowwise import Columns, amend, pick
 from glmle.errors import DataError
 
 QUANTITIES = ("latent", "recorded", "conditional", "prob", "median", "quantile", "cdf", "survival", "hazard")
@@ -58,7 +58,7 @@ def quantity(law: Law, which: str, eta: PerRow, theta: PerRow, setting: Setting)
 def quantity_expansion(law: Law, which: str, eta: PerRow, theta: PerRow, setting: Setting) -> Expansion | None:
     """A prediction with its derivatives, where they follow from those of a log probability."""
     if which in ("prob", "cdf", "survival"):
-        return _probability(law, _event(law, which, setting), eta, theta)
+        return Expansion(*_probability(law, _event(law, which, setting), eta, theta, derivatives=True))
     if which not in ("conditional", "recorded") or law.positive or not np.isfinite(eta).all():
         return None
     limits = read_limits(law, setting)
@@ -83,7 +83,7 @@ def quantity_expansion(law: Law, which: str, eta: PerRow, theta: PerRow, setting
 
 def probability(law: Law, limits: Limits, eta: PerRow, theta: PerRow) -> PerRow:
     """P(left < Y < right | floor < Y < ceiling)."""
-    return _probability(law, limits, eta, theta, derivatives=False).value
+    return _probability(law, limits, eta, theta, derivatives=False)[0]
 
 
 def _required(setting: Setting, name: str, which: str) -> PerRow:
@@ -128,19 +128,18 @@ def _approach(law: Law, lower: Array, upper: Array, eta: Array, theta: PerRow) -
     return np.clip(eta, lowest, highest), at_lower, at_upper
 
 
-def _probability(law: Law, limits: Limits, eta: PerRow, theta: PerRow, derivatives: bool = True) -> Expansion:
+def _probability(law: Law, limits: Limits, eta: PerRow, theta: PerRow, derivatives: bool) -> Columns:
     shape, theta, (eta, floor, left, right, ceiling) = _as_rows(theta, eta, *limits)
     eta, at_floor, at_ceiling = _approach(law, floor, ceiling, eta, theta)
     window = (floor, ceiling) if limits.truncated(law) else None
     log = Observations(law, left, right, window).log_likelihood(eta, theta)
-    result = exponential(log) if derivatives else Expansion(np.exp(log.value), *[np.empty(0)] * 5)
-    columns = result if derivatives else result[:1]
+    columns: Columns = exponential(log) if derivatives else [np.exp(log.value)]
     empty = left >= right
     certain = ~empty & ((at_floor & (left <= floor)) | (at_ceiling & (right >= ceiling)))
-    settled = empty | at_floor | at_ceiling | (result.value == 0)
+    settled = empty | at_floor | at_ceiling | (columns[0] == 0)
     amend(columns, settled, lambda value: (value, 0.0, 0.0, 0.0, 0.0, 0.0), certain)
     amend(columns, np.isnan(eta) | np.isnan(theta), lambda: [np.nan] * len(columns))
-    return Expansion(*(column.reshape(shape)[()] if column.size == eta.size else column for column in result))
+    return [column.reshape(shape)[()] for column in columns]
 
 
 def _conditional(law: Law, lower: PerRow, upper: PerRow, eta: PerRow, theta: PerRow) -> PerRow:
