@@ -14,6 +14,11 @@ class DataError(ValueError):
 class NoEstimateError(ValueError):
     """The likelihood has no maximum, so there is no estimate to report."""
 
+    def __init__(self, message: str, adrift: Iterable[int] = (), separated: bool = False) -> None:
+        super().__init__(message)
+        # The positions of the parameters at fault, and whether separation is the cause, for the model to explain.
+        self.adrift, self.separated = list(adrift), separated
+
 
 class ConvergenceError(RuntimeError):
     """The method stopped short of the maximum.

@@ -44,6 +44,12 @@ class Distribution(ABC):
     # With several maxima, the start must not depend on the order of the rows.
     multimodal = False
 
+    # The scale of the predictors is unknown, so the start is the best of several guesses.
+    searches_for_start = False
+
+    # The log-likelihood is minus half a deviance, still to be divided by a dispersion.
+    free_dispersion = False
+
     # The first predictor must stay between these, as under a log-binomial link.
     domain: tuple[float, float] = (-np.inf, np.inf)
 

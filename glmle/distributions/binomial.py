@@ -1,0 +1,86 @@
+"""The binomial family."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from glmle.arrays import Array, PerRow
+from glmle.distributions.base import Etas, Response
+from glmle.distributions.family import Family
+from glmle.distributions.links import Jet
+from glmle.errors import DataError
+
+
+class Binomial(Family):
+    """The response has "y", the share of successes; "size", the trials times any prior weight; and "trials"."""
+
+    canonical_link = "logit"
+    mean_name = "p"
+    mean_range = (0.0, 1.0)
+
+    def variance(self, mean: PerRow) -> PerRow:
+        return mean * (1 - mean)
+
+    def prepare(self, response: Response) -> dict[str, Any]:
+        y = response["y"]
+        sign = 2 * y - 1
+        if (np.abs(sign) == 1).all():
+            return {**response, "sign": sign}
+        return {**response, "entropy": special.entr(y) + special.entr(1 - y)}
+
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+        if "sign" in prepared and self.link.symmetric:
+            sign = prepared["sign"]
+            value, slope, curvature = self.link.log_mean(sign * eta)
+            return value, sign * slope, curvature
+        y = prepared["y"]
+        # An outcome that did not occur adds nothing, even where its probability is zero.
+        value, slope, curvature = (
+            np.where(y > 0, y * success, 0.0) + np.where(y < 1, (1 - y) * failure, 0.0)
+            for success, failure in zip(self.link.log_mean(eta), self.link.log_complement(eta))
+        )
+        return value + prepared.get("entropy", 0.0), slope, curvature
+
+    def saturated(self, response: Response, dispersion: float) -> PerRow:
+        if "size" not in response:
+            return 0.0
+        y, size = response["y"], response["size"]
+        trials = response.get("trials", size)
+        log_choose = -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
+        return size * (log_choose / trials - special.entr(y) - special.entr(1 - y))
+
+    def initial_mean(self, response: Response) -> Array:
+        size = response.get("size", 1.0)
+        return (size * response["y"] + 0.5) / (size + 1)
+
+    def _complement(self, eta: PerRow) -> PerRow:
+        return self.link.mean(-eta) if self.link.symmetric else np.exp(self.link.log_complement(eta)[0])
+
+    def row_variance(self, eta: PerRow) -> PerRow:
+        return self.link.mean(eta) * self._complement(eta)
+
+    def unit_information(self, eta: PerRow) -> PerRow:
+        slope, variance = self.link.jet(eta)[1], self.row_variance(eta)
+        return np.where(variance > 0, slope * (slope / variance), 0.0)
+
+    def error(self, response: Response, eta: PerRow) -> Array:
+        return response["y"] * self._complement(eta) - (1 - response["y"]) * self.link.mean(eta)
+
+    def escape(self, response: Response) -> Array:
+        y, (at_minus, at_plus) = response["y"], self.link.ends
+        return (y == at_plus).astype(np.int8) - (y == at_minus)
+
+    def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
+        trials = response.get("trials", response.get("size", 1.0))
+        successes = trials * response["y"]
+        if self.quasi or not (np.allclose(successes, np.round(successes)) and np.allclose(trials, np.round(trials))):
+            raise DataError("Quantile residuals need a binomial likelihood with whole numbers of successes and trials.")
+        return count_bounds(stats.binom(np.round(trials), self.link.mean(etas[0])), np.round(successes))
+
+
+def count_bounds(law: Any, count: Array) -> tuple[Array, Array, Array, Array]:
+    """`probability_bounds` for a frozen SciPy law on the integers."""
+    return law.cdf(count - 1), law.cdf(count), law.sf(count - 1), law.sf(count)

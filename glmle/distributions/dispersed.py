@@ -1,0 +1,101 @@
+"""The GLM families whose dispersion is estimated: Gaussian, gamma and inverse Gaussian."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from glmle.arrays import Array, PerRow
+from glmle.distributions.base import Etas, Response
+from glmle.distributions.family import Family
+from glmle.distributions.links import Jet
+
+
+class Dispersed(Family):
+    @abstractmethod
+    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+        """Minus half the unit deviance, with its derivatives in the mean."""
+
+    @abstractmethod
+    def law(self, mean: PerRow, dispersion: PerRow) -> Any:
+        """The frozen SciPy law."""
+
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+        if self.link.name == "identity":
+            return self.in_mean(prepared["y"], eta)
+        jet = self.link.jet(eta)
+        return self.through_link(self.in_mean(prepared["y"], jet[0]), jet)
+
+    def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
+        law = self.law(self.link.mean(etas[0]), 1 / response.get("size", 1.0))
+        below, above = law.cdf(response["y"]), law.sf(response["y"])
+        return below, below, above, above
+
+
+class Gaussian(Dispersed):
+    canonical_link = "identity"
+    mean_range = (-np.inf, np.inf)
+    sizes_are_counts = False
+
+    def variance(self, mean: PerRow) -> PerRow:
+        return 1.0
+
+    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+        error = y - mean
+        return -0.5 * error**2, error, -1.0
+
+    def saturated(self, response: Response, dispersion: float) -> PerRow:
+        return -0.5 * np.log(2 * np.pi * dispersion / response.get("size", 1.0))
+
+    def law(self, mean: PerRow, dispersion: PerRow) -> Any:
+        return stats.norm(mean, np.sqrt(dispersion))
+
+
+class Gamma(Dispersed):
+    canonical_link = "inverse"
+
+    def variance(self, mean: PerRow) -> PerRow:
+        return mean**2
+
+    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+        ratio = y / mean
+        return np.log(ratio) - (ratio - 1), (ratio - 1) / mean, (1 - 2 * ratio) / mean**2
+
+    def saturated(self, response: Response, dispersion: float) -> PerRow:
+        shape = np.divide(1, dispersion)
+        if shape < 1e4:
+            at_mean = shape * np.log(shape) - shape - special.gammaln(shape)
+        else:
+            # Stirling's series, since the three terms above cancel.
+            at_mean = 0.5 * np.log(shape / (2 * np.pi)) - 1 / (12 * shape)
+        return response.get("size", 1.0) * (at_mean - np.log(response["y"]))
+
+    def law(self, mean: PerRow, dispersion: PerRow) -> Any:
+        return stats.gamma(1 / dispersion, scale=mean * dispersion)
+
+
+class InverseGaussian(Dispersed):
+    canonical_link = "inverse_squared"
+
+    def variance(self, mean: PerRow) -> PerRow:
+        return mean**3
+
+    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+        excess = (y - mean) / mean
+        return -0.5 * excess**2 / y, excess / mean**2, -(1 + 3 * excess) / mean**3
+
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+        if self.link.name != "inverse":
+            return super().unit_loglike(prepared, eta)
+        # Quadratic in this predictor, and finite at the infinite mean where its domain ends.
+        y = prepared["y"]
+        return -0.5 * (y * eta - 1) ** 2 / y, 1 - y * eta, -y
+
+    def saturated(self, response: Response, dispersion: float) -> PerRow:
+        return -0.5 * response.get("size", 1.0) * (np.log(2 * np.pi * dispersion) + 3 * np.log(response["y"]))
+
+    def law(self, mean: PerRow, dispersion: PerRow) -> Any:
+        return stats.invgauss(mean * dispersion, scale=1 / dispersion)

@@ -1,0 +1,136 @@
+"""What the exponential families of a GLM share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.distributions.base import Derivatives, Distribution, Etas, Response, Setting
+from glmle.distributions.links import Jet, Link
+
+
+class Family(Distribution):
+    """A family with a link. Its log-likelihood, less the constant, is minus half the deviance.
+
+    The response has "y" and may have "size", a prior weight that divides the variance.
+    """
+
+    quantities = ("mean",)
+    canonical_link: str
+    mean_name = "mean"
+    mean_range = (0.0, np.inf)
+    # Whether prior weights count as observations in the plug-in dispersion of R's log-likelihood.
+    sizes_are_counts = True
+
+    def __init__(self, link: Link, *, free_dispersion: bool = False, quasi: bool = False) -> None:
+        self.link, self.quasi = link, quasi
+        self.free_dispersion = free_dispersion or quasi
+        self.multimodal = link.name == "cauchit"
+        self.domain = self._domain()
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether observed and expected information are the same."""
+        return self.link.name == self.canonical_link
+
+    def _domain(self) -> tuple[float, float]:
+        lowest, highest = self.mean_range
+        if self.link.name == "identity":
+            return lowest, highest
+        if self.link.name == "inverse" and lowest < 0:
+            return -np.inf, np.inf
+        if highest == 1 and self.link.ends != (0, 1):
+            edge = float(self.link.eta(1.0))
+            return (edge, np.inf) if self.link.ends[1] == 0 else (self.link.lowest_eta, edge)
+        return self.link.lowest_eta, np.inf
+
+    @abstractmethod
+    def variance(self, mean: PerRow) -> PerRow: ...
+
+    @abstractmethod
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+        """Minus half the unit deviance, with its derivatives in the predictor."""
+
+    @abstractmethod
+    def saturated(self, response: Response, dispersion: float) -> PerRow:
+        """Each row's log-likelihood when its mean is its response."""
+
+    def initial_mean(self, response: Response) -> Array:
+        """The means from which R starts its iterations."""
+        return response["y"]
+
+    def through_link(self, in_mean: Jet, mean: Jet) -> Jet:
+        """Turn derivatives in the mean into derivatives in the predictor."""
+        value, slope, curvature = in_mean
+        return value, slope * mean[1], curvature * mean[1] ** 2 + slope * mean[2]
+
+    def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
+        (eta,) = etas
+        value, slope, curvature = self.unit_loglike(prepared, eta)
+        if self.domain != (-np.inf, np.inf):
+            value = np.where((eta >= self.domain[0]) & (eta <= self.domain[1]), value, -np.inf)
+        if "size" in prepared:
+            size = prepared["size"]
+            value, slope, curvature = size * value, size * slope, size * curvature
+        return Derivatives(value, (slope,), (curvature,))
+
+    def constant(self, response: Response) -> PerRow:
+        return self.saturated(response, 1.0)
+
+    def information(self, response: Response, etas: Etas) -> tuple[PerRow, ...]:
+        return (response.get("size", 1.0) * self.unit_information(etas[0]),)
+
+    def unit_information(self, eta: PerRow) -> PerRow:
+        mean, slope, _ = self.link.jet(eta)
+        return np.where(slope == 0, 0.0, slope * (slope / self.variance(mean)))
+
+    def working_response(self, response: Response) -> Array:
+        eta = self.link.eta(self.initial_mean(response))
+        usable = np.isfinite(eta) & (eta >= self.domain[0]) & (eta <= self.domain[1])
+        if usable.all():
+            return eta
+        # A Gaussian response may lie outside the range of its link.
+        return np.where(usable, eta, np.median(eta[usable]) if usable.any() else self.link.eta(0.5))
+
+    def units(self, etas: Etas) -> tuple[PerRow, ...]:
+        room = np.minimum(etas[0] - self.domain[0], self.domain[1] - etas[0])
+        if self.link.name in ("identity", "inverse") and np.all(np.isinf(room)):
+            room = np.abs(etas[0])
+        return (np.where(np.isfinite(room) & (room > 0), room, 1.0),)
+
+    def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
+        return self.link.mean(self._defined(etas[0]))
+
+    def _defined(self, eta: PerRow) -> PerRow:
+        # Squaring would map an impossible predictor to a plausible mean.
+        return np.where(eta < 0, np.nan, eta) if self.link.name == "sqrt" else eta
+
+    def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
+        return self.mean_range
+
+    def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives:
+        mean, slope, curvature = self.link.jet(self._defined(etas[0]))
+        return Derivatives(mean, (slope,), (curvature,))
+
+    def error(self, response: Response, eta: PerRow) -> Array:
+        """The response less its mean."""
+        return response["y"] - self.link.mean(eta)
+
+    def row_variance(self, eta: PerRow) -> PerRow:
+        return self.variance(self.link.mean(eta))
+
+    def residual(self, kind: str, response: Response, etas: Etas) -> Array:
+        error = self.error(response, etas[0])
+        if kind == "response":
+            return error
+        if kind == "deviance":
+            return np.sign(error) * np.sqrt(np.maximum(-2 * self.loglike(self.prepare(response), etas), 0))
+        if kind == "working":
+            return np.where(error == 0, 0.0, error / self.link.jet(etas[0])[1])
+        return np.where(error == 0, 0.0, error * np.sqrt(response.get("size", 1.0) / self.row_variance(etas[0])))
+
+    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
+        return {self.mean_name: (self.link.mean(etas[0]), (0,), self.mean_range)}
