@@ -1,0 +1,181 @@
+"""Coordinates in which a design is well conditioned, and the columns that it cannot tell apart.
+
+Numeric columns are centred. A column that is still nearly a combination of earlier ones is replaced by its residual
+on them, computed from the rows and not from their cross-products, so that no accuracy is lost to squaring. If that
+residual is only rounding error, the column is dependent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from glmle.arrays import Array
+from glmle.design.matrix import Block, Design
+from glmle.design.rows import Rows, Sample
+
+# A column with less than this share of its sum of squares left by earlier columns is replaced by its residual.
+SUSPECT_SHARE = 1e-5
+# A residual is nothing if it is this small beside the centred column (R's tolerance) ...
+RELATIVE_TOLERANCE = 1e-11
+# ... or this small beside the terms that cancelled to give it.
+ROUNDING = 5e-15
+MOST_ROUNDS = 8
+
+
+class Columns(NamedTuple):
+    """What the search needs to know about a predictor's columns."""
+
+    # Of two dependent columns, the later in this order is given up.
+    order: Array
+    intercept: int | None
+    # The columns that may be centred: numeric, and after the intercept.
+    numeric: Array
+
+
+@dataclass
+class Basis:
+    """Working coordinates theta, in which the coefficients are `origin + transform @ theta`."""
+
+    centers: Array
+    derived: Array
+    # Which of the centred columns, followed by the derived ones, theta multiplies.
+    free: Array
+    # The design's column for which each of those stands.
+    kept: Array
+    origin: Array
+    transform: Array
+    # The mean cross-products of the working columns.
+    gram: Array
+    dependent: Array
+    # Coefficient vectors that leave the predictor unchanged, one for each dependent column.
+    null: Array
+    # The root mean square of each of the design's columns.
+    sizes: Array
+
+    def load(self, design: Design) -> Block:
+        return design.load(self.centers, self.derived)
+
+    def expand(self, theta: Array) -> Array:
+        """The coefficients of a loaded block."""
+        coefficients = np.zeros(len(self.origin) + self.derived.shape[1])
+        coefficients[: len(self.origin)] = self.origin
+        coefficients[self.free] = theta
+        return coefficients
+
+
+def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[int, float]) -> Basis:
+    """The basis of one predictor, with the coefficients in `fixed` held at their values."""
+    width = len(columns.order)
+    origin = np.zeros(width)
+    origin[list(fixed)] = list(fixed.values())
+    kept = np.array([j for j in columns.order if j not in fixed], dtype=np.intp) if fixed else columns.order
+    if width == 1 and columns.intercept == 0 and not fixed:
+        one, none = np.ones((1, 1)), np.zeros((1, 0))
+        return Basis(origin, none, kept, kept, origin, one, one, kept[:0], none, one[0])
+
+    centers = np.zeros(width)
+    if columns.intercept is not None and columns.intercept not in fixed and len(columns.numeric):
+        middles = sample.gather(lambda rows: _middle_values(rows.designs[predictor]))
+        centers[columns.numeric] = np.sort(middles, axis=0)[len(middles) // 2, columns.numeric]
+        centers[list(fixed)] = 0
+
+    # Each working column as a combination of the centred ones; `own` marks those that are no longer just one.
+    combinations = np.eye(width)
+    own = np.zeros(width, dtype=bool)
+    dependent: list[int] = []
+    for round_ in range(MOST_ROUNDS):
+        residuals = kept[own[kept]]
+        derived = combinations[:, residuals]
+        free = kept.copy()
+        free[own[kept]] = width + np.arange(len(residuals))
+        whole = _mean_products(sample, predictor, centers, derived)
+        gram = whole[free[:, None], free]
+        if not round_:
+            spreads = np.sqrt(whole.diagonal())
+            sizes = spreads + np.abs(centers)
+        cancelled = sizes[kept]
+        cancelled[own[kept]] = sizes @ np.abs(derived)
+        nothing = np.maximum(RELATIVE_TOLERANCE * spreads[kept], ROUNDING * cancelled)
+        gone, suspects = _examine(gram, nothing**2)
+        if round_ == MOST_ROUNDS - 1:
+            gone, suspects = gone + list(suspects), {}
+        for index, coefficients in suspects.items():
+            combinations[:, kept[index]] -= combinations[:, kept[:index]] @ coefficients
+            own[kept[index]] = True
+        if gone:
+            dependent += kept[gone].tolist()
+            stay = np.delete(np.arange(len(kept)), gone)
+            kept, free, gram = kept[stay], free[stay], gram[stay[:, None], stay]
+        if not suspects:
+            break
+
+    transform, null = combinations[:, kept], combinations[:, dependent]
+    if dependent:
+        share = np.abs(null) * spreads[:, None]
+        noise = share < 1e-10 * share.max(axis=0)
+        noise[dependent, np.arange(len(dependent))] = False
+        null[noise] = 0
+    if centers.any():
+        transform[columns.intercept] -= centers @ transform
+        null[columns.intercept] = cancelling_product(np.eye(1, width, columns.intercept or 0) - centers, null)
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    null /= sizes @ np.abs(null)
+    return Basis(centers, derived, free, kept, origin, transform, gram, np.array(dependent, dtype=np.intp), null, sizes)
+
+
+def cancelling_product(left: Array, right: Array) -> Array:
+    """A matrix product with exact zeros where the terms cancel to within rounding."""
+    product = left @ right
+    return np.where(np.abs(product) <= 1e-10 * (np.abs(left) @ np.abs(right)), 0.0, product)
+
+
+def _middle_values(design: Design) -> Array:
+    """The medians of a few rows. Unlike a mean, a median stays among the bulk of a column that has outliers."""
+    step = design.size // 32 + 1
+    middles = np.zeros(design.width)
+    for position, column in zip(design.positions, design.columns):
+        if isinstance(column, np.ndarray):
+            few = np.sort(column[::step])
+            middles[position] = few[len(few) // 2]
+    return middles
+
+
+def _mean_products(sample: Sample, predictor: int, centers: Array, derived: Array) -> Array:
+    def products(rows: Rows) -> tuple[Array, float]:
+        block = rows.designs[predictor].load(centers, derived)
+        return block.cross(block, rows.weighted(1.0)), rows.total(1.0)
+
+    total, weight = sample.sum(products)
+    return total / weight
+
+
+def _examine(gram: Array, nothing: Array) -> tuple[list[int], dict[int, Array]]:
+    """The columns that are nothing, and for each suspect its regression on the sound columns before it."""
+    count, diagonal = len(gram), gram.diagonal()
+    if not count:
+        return [], {}
+    lower, failed = lapack.dpotrf(gram, lower=1)
+    if not failed and (lower.diagonal() ** 2 > np.maximum(SUSPECT_SHARE * diagonal, nothing)).all():
+        return [], {}
+
+    lower = np.zeros((count, count))
+    gone, doubtful = [], []
+    for j in range(count):
+        column = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
+        if diagonal[j] <= nothing[j]:
+            gone.append(j)
+        elif column[0] <= max(SUSPECT_SHARE * diagonal[j], nothing[j]):
+            doubtful.append(j)
+        else:
+            lower[j:, j] = column / np.sqrt(column[0])
+    sound = np.flatnonzero(lower.diagonal())
+    coefficients = np.zeros((count, len(doubtful)))
+    if len(sound) and doubtful:
+        targets = lower[np.array(doubtful)[:, None], sound].T
+        coefficients[sound] = solve_triangular(lower[sound[:, None], sound], targets, lower=True, trans="T")
+    return gone, {j: coefficients[:j, k] for k, j in enumerate(doubtful)}

@@ -1,0 +1,205 @@
+"""A model's data, from the user's frame to rows of numbers, in memory or on partitions alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmle.arrays import PerRow
+from glmle.design.matrix import for_each_row
+from glmle.design.partitions import Partitions
+from glmle.design.reading import Reading, finish
+from glmle.design.recipe import Recipe, Seen, option_key
+from glmle.design.rows import Rows, Sample, add_up
+from glmle.design.table import Table
+from glmle.errors import DataError
+
+WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
+
+
+@dataclass
+class Outcome:
+    """How a model reads its response. Each family of models has its own."""
+
+    # Whether `weights` divide the variance, as in a GLM, instead of being sampling weights.
+    prior_weights: bool = False
+
+    def usable(self, reading: Reading, keys: Sequence[str]) -> Reading:
+        """Without the rows that say nothing."""
+        return reading
+
+    def survey(self, reading: Reading, keys: Sequence[str]) -> Any:
+        """What `settle` needs to know of one partition."""
+
+    def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
+        """Make the decisions that depend on all the rows."""
+
+    def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
+        """The columns that the distribution reads, once they are known to be valid."""
+        raise NotImplementedError
+
+    def tally(self, rows: Rows) -> dict[str, PerRow]:
+        """A mask for each kind of row that the summary counts."""
+        return {}
+
+    def notes(self, name: str) -> list[str]:
+        """What a reader must know about the response."""
+        return []
+
+
+class Part(NamedTuple):
+    reading: Reading
+    rows: Rows
+
+
+class _Survey(NamedTuple):
+    size: int
+    incomplete: int
+    weightless: int
+    worst_gap: str
+    seen: dict[str, Seen]
+    outcome: Any
+
+
+@dataclass
+class Dataset:
+    recipe: Recipe
+    outcome: Outcome
+    # A Table or a Dask DataFrame; None once the data are removed.
+    source: Any = field(repr=False)
+    size: int = 0
+    nobs: float = 0
+    mass: float = 1.0
+    incomplete: int = 0
+    weightless: int = 0
+
+    @property
+    def in_memory(self) -> bool:
+        return self.source is None or isinstance(self.source, Table)
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        return not self.outcome.prior_weights and WEIGHTS in {**self.recipe.variables, **self.recipe.constants}
+
+    def require_memory(self, what: str) -> None:
+        if not self.in_memory:
+            raise DataError(f"{what} needs all the rows at once, so it is not available for a Dask DataFrame.")
+
+    def tables(self, extra: Iterable[str] = ()) -> Partitions[Table]:
+        if self.source is None:
+            raise DataError("This needs the fitted data, which were removed or were on Dask when the fit was saved.")
+        if isinstance(self.source, Table):
+            return Partitions([self.source])
+        return dask_tables(self.source, [*self.recipe.columns, *extra])
+
+    def learn(self, terms: Sequence[tuple[tuple[str, ...], ...]]) -> None:
+        """Find the levels and transforms, lay out these predictors' terms, and check every row."""
+        recipe, outcome, local = self.recipe, self.outcome, self.in_memory
+        tables = self.tables()
+        if not local:
+            recipe.learn_transforms(tables.map(recipe.read))
+        readings = tables.map(_reader(recipe, outcome, learn=local))
+        surveyed = [*recipe.response, *(name for each in terms for term in each for name in term)]
+
+        def survey(reading: Reading) -> _Survey:
+            size = reading.table.size
+            if not local:
+                recipe.require_row_wise(reading.table, "on Dask")
+            seen = {key: Seen.of(reading.values[key]) for key in dict.fromkeys(surveyed) if size}
+            facts = outcome.survey(reading, recipe.response) if size else None
+            return _Survey(size, reading.incomplete, reading.weightless, reading.worst_gap, seen, facts)
+
+        surveys = readings.collect(survey)
+        self.size, self.incomplete, self.weightless = add_up(each[:3] for each in surveys)
+        if not self.size:
+            gap = next((each.worst_gap for each in surveys if each.worst_gap), "")
+            cause = gap or ("every row has a weight of zero" if self.weightless else "the data or subset are empty")
+            raise DataError(f"There are no rows to fit: {cause}.")
+        surveys = [each for each in surveys if each.size]
+        seen = {key: Seen.merged(key, [each.seen[key] for each in surveys]) for key in surveys[0].seen}
+        outcome.settle(recipe, seen, [each.outcome for each in surveys])
+        recipe.lay_out(terms, seen)
+        self.parts = readings.map(_encoder(recipe, outcome))
+        self.nobs, weight = add_up(self.parts.collect(lambda part: _totals(part.rows)))
+        self.mass = weight / self.nobs
+
+    def parts_with(self, extra: Iterable[str]) -> Partitions[Part]:
+        """The parts, with some more of the frame's columns in their tables."""
+        return self.parts if self.in_memory else self._read_again(extra)
+
+    def _read_again(self, extra: Iterable[str] = ()) -> Partitions[Part]:
+        return self.tables(extra).map(_reader(self.recipe, self.outcome)).map(_encoder(self.recipe, self.outcome))
+
+    @cached_property
+    def parts(self) -> Partitions[Part]:
+        return self._read_again()
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.parts.map(lambda part: part.rows), self.size, self.mass)
+
+    def only_part(self, what: str) -> Part:
+        self.require_memory(what)
+        return self.parts.items[0]
+
+    def tally(self) -> dict[str, int]:
+        outcome = self.outcome
+
+        def count(rows: Rows) -> pd.Series:
+            times = 1 if rows.counts is None else rows.counts
+            masks = outcome.tally(rows) if rows.size else {}
+            return pd.Series({kind: (for_each_row(mask, rows.size) * times).sum() for kind, mask in masks.items()})
+
+        counts = pd.DataFrame(self.sample.parts.collect(count)).sum()
+        return {kind: int(total) for kind, total in counts.items()}
+
+    def without_data(self) -> Dataset:
+        return replace(self, source=None)
+
+
+def dask_tables(frame: Any, columns: Iterable[str]) -> Partitions[Table]:
+    """The partitions of a Dask DataFrame, of which only these columns are read."""
+    from glmle.design.dask_partitions import DaskPartitions
+
+    wanted = set(columns)
+    names = [name for name in frame.columns if name in wanted] or list(frame.columns[:1])
+    return DaskPartitions(frame[names].to_delayed()).map(Table.of)
+
+
+def _reader(recipe: Recipe, outcome: Outcome, learn: bool = False) -> Callable[[Table], Reading]:
+    def read(table: Table) -> Reading:
+        reading = recipe.read(table, learn=learn)
+        if reading.table.size and all(key in reading.values for key in recipe.response):
+            reading = outcome.usable(reading, recipe.response)
+        return finish(reading, recipe.variables, learn=learn)
+
+    return read
+
+
+def _encoder(recipe: Recipe, outcome: Outcome) -> Callable[[Reading], Part]:
+    def encode(reading: Reading) -> Part:
+        size = reading.table.size
+        if not size:
+            return Part(reading, recipe.rows(reading, {}))
+        reading.values.update(recipe.constants)
+        reading.labels.update({key: key for key in recipe.constants})
+        with np.errstate(all="ignore"):
+            rows = recipe.rows(reading, outcome.response(reading, recipe.response))
+        if (counts := reading.numbers(COUNTS)) is not None:
+            reading.refuse(counts % 1 != 0, COUNTS, "is not a whole number", "For other weights, use weights=.")
+            rows.weights = rows.counts = for_each_row(counts, size)
+        if not outcome.prior_weights and (weights := reading.numbers(WEIGHTS)) is not None:
+            rows.weights = for_each_row(rows.weighted(weights), size)
+        return Part(reading, rows)
+
+    return encode
+
+
+def _totals(rows: Rows) -> tuple[int, float]:
+    count = rows.size if rows.counts is None else int(rows.counts.sum())
+    return count, rows.size if rows.weights is None else float(rows.weights.sum())

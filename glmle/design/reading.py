@@ -1,0 +1,178 @@
+"""Evaluating a model's expressions on a table, and setting aside the rows that cannot be used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.arrays import Array, PerRow
+from glmle.design.expression import Expression
+from glmle.design.table import Table
+from glmle.design.values import Labels, Values, as_numbers, missing_in, take_values
+from glmle.errors import DataError
+from glmle.parallel import thread_map
+
+# Beyond these magnitudes a column's squares, and its coefficient's variance, leave the range of a float.
+LARGEST, SMALLEST = 1e140, 1e-140
+FEWEST_ROWS_FOR_THREADS = 100_000
+
+
+@dataclass
+class Variable:
+    """An expression with its part in the model."""
+
+    expression: Expression
+    # "needed": missing drops the row. "open": missing and infinite have a meaning. "limit": missing is refused.
+    role: str = "needed"
+
+
+@dataclass
+class Reading:
+    """The usable rows of a table, with the values of the variables evaluated so far."""
+
+    table: Table
+    values: dict[str, Values]
+    labels: dict[str, str]
+    # Where these rows stand in the table that was read; None if they are all of it.
+    kept: Array | None = None
+    incomplete: int = 0
+    weightless: int = 0
+    # The variables that failed a quick look for missing and infinite values.
+    unusual: list[str] = field(default_factory=list)
+    # Which column is missing most, for when no row is left.
+    worst_gap: str = ""
+
+    def take(self, keep: Array) -> Reading:
+        rows = np.flatnonzero(keep)
+        split = len(rows) > FEWEST_ROWS_FOR_THREADS
+        taken = thread_map(lambda values: take_values(values, rows), list(self.values.values()), split=split)
+        kept = rows if self.kept is None else self.kept[rows]
+        return replace(self, table=self.table.take(rows), values=dict(zip(self.values, taken)), kept=kept)
+
+    def numbers(self, key: str) -> PerRow:
+        """A variable as floats, or None if the model does not have it."""
+        return as_numbers(self.values[key], self.labels[key]) if key in self.values else None
+
+    def refuse(self, bad: PerRow, key: str, cause: str, advice: str = "") -> None:
+        """Raise if any row is bad, naming the variable, the cause and the first rows."""
+        if np.any(bad) and self.table.size:
+            raise DataError(f"{self.labels[key]} {cause} in {self.table.name_rows(bad)}. {advice}".rstrip())
+
+
+def _is_ordinary(values: Values) -> bool:
+    """One quick look: numbers that are all finite and of a safe size, or labels with none missing."""
+    if isinstance(values, Labels):
+        return missing_in(values) is None
+    flat = np.ravel(values, order="K") if np.ndim(values) != 1 else values
+    return bool(SMALLEST**2 < np.dot(flat, flat) < LARGEST**2)
+
+
+def _check_range(reading: Reading, key: str) -> None:
+    values = reading.values[key]
+    if isinstance(values, Labels) or not np.size(values):
+        return
+    sizes = np.abs(values) if np.ndim(values) < 2 else np.abs(values).max(axis=1)
+    reading.refuse(np.isinf(sizes), key, "is infinite")
+    reading.refuse(sizes > LARGEST, key, f"exceeds {LARGEST:g}", "Change its units.")
+    if 0 < np.max(sizes) < SMALLEST:
+        raise DataError(f"{reading.labels[key]} is everywhere below {SMALLEST:g}. Change its units.")
+
+
+def read(
+    table: Table,
+    variables: Mapping[str, Variable],
+    constants: Mapping[str, Any],
+    *,
+    learn: bool = False,
+    refuse_missing: bool = False,
+) -> Reading:
+    """Evaluate what can be on all the rows, as R and patsy do, then drop the incomplete ones.
+
+    Stateful transforms, and functions that cannot take a missing value, are left for `finish`.
+    """
+    labels = {key: variable.expression.text for key, variable in variables.items()} | {key: key for key in constants}
+    split = table.size > FEWEST_ROWS_FOR_THREADS
+
+    def evaluate(variable: Variable) -> tuple[Values, bool]:
+        expression = variable.expression
+        if expression.stateful_calls:
+            return None, False
+        try:
+            values = expression.evaluate(table, learn=learn)
+        except DataError:
+            if expression.bare or not all(name in table for name in expression.columns.values()):
+                raise
+            return None, False
+        return values, _is_ordinary(values)
+
+    if split:
+        # Frames are not safe to index from several threads.
+        for name in {name for v in variables.values() for name in v.expression.columns.values() if name in table}:
+            table.column(name)
+    evaluated = dict(zip(variables, thread_map(evaluate, list(variables.values()), split=split)))
+    reading = Reading(table, {key: values for key, (values, _) in evaluated.items() if values is not None}, labels)
+    reading.values.update(constants)
+    unusual = [key for key, (values, ordinary) in evaluated.items() if values is not None and not ordinary]
+
+    gaps: dict[str, Array] = {}
+    for key, variable in variables.items():
+        expression = variable.expression
+        if variable.role != "needed":
+            continue
+        if not expression.bare:
+            for name in expression.needed_columns:
+                missing = np.asarray(pd.isna(table.values(name)))
+                if missing.any():
+                    gaps[name] = missing if missing.ndim == 1 else missing.any(axis=1)
+        elif key in unusual and (found := missing_in(reading.values[key])) is not None:
+            gaps[expression.text] = found
+    explained = np.logical_or.reduce(list(gaps.values())) if gaps else np.False_
+    for key in unusual:
+        expression, role = variables[key].expression, variables[key].role
+        if not expression.bare and role == "needed" and (found := missing_in(reading.values[key])) is not None:
+            new = found & ~explained
+            if new.any() and (isinstance(reading.values[key], Labels) or not expression.made_invalid(table)):
+                gaps[expression.text] = new
+    open_ends = [missing_in(reading.values.get(key, 0.0)) for key, v in variables.items() if v.role == "open"]
+    if open_ends and all(found is not None for found in open_ends):
+        both = np.logical_and.reduce(open_ends)  # type: ignore[arg-type]
+        if both.any():
+            gaps[" + ".join(labels[key] for key, v in variables.items() if v.role == "open")] = both
+
+    if gaps:
+        if refuse_missing:
+            name, missing = next(iter(gaps.items()))
+            raise DataError(f"{name} is missing in {table.name_rows(missing)}, and missing='raise' was asked for.")
+        reading = reading.take(~np.logical_or.reduce(list(gaps.values())))
+        reading.incomplete = table.size - reading.table.size
+        if not reading.table.size:
+            worst = max(gaps, key=lambda name: gaps[name].sum())
+            reading.worst_gap = f"{worst} is missing in {gaps[worst].sum()} of {table.size} rows"
+    reading.unusual = unusual
+    return reading
+
+
+def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool = False) -> Reading:
+    """Evaluate the rest on the usable rows, and refuse numbers that no model can take."""
+    unusual = set(reading.unusual)
+    for key, variable in variables.items():
+        if key not in reading.values and reading.table.size:
+            reading.values[key] = variable.expression.evaluate(reading.table, learn=learn)
+            unusual.add(key)
+        if key not in unusual:
+            continue
+        with np.errstate(all="ignore"):
+            if _is_ordinary(reading.values[key]):
+                continue
+        missing = missing_in(reading.values[key])
+        if variable.role == "limit":
+            advice = "Write np.inf or -np.inf for a row with no limit."
+            reading.refuse(missing is not None and missing, key, "is missing", advice)
+        elif variable.role == "needed":
+            reading.refuse(missing is not None and missing, key, "is not a number")
+            _check_range(reading, key)
+    return reading

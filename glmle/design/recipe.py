@@ -1,0 +1,226 @@
+"""How to turn any table into a model's rows: its expressions, and what they learnt from the fitted data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.design.expression import Expression
+from glmle.design.layout import Kind, Layout, lay_out
+from glmle.design.matrix import for_each_row
+from glmle.design.partitions import Partitions
+from glmle.design.reading import Reading, Variable, finish, read
+from glmle.design.rows import Rows
+from glmle.design.syntax import parse_expression
+from glmle.design.table import Table
+from glmle.design.values import Labels, Values, sorted_levels
+from glmle.errors import DataError
+
+
+def option_key(name: str) -> str:
+    """Factors are keyed by their text, which can never look like this."""
+    return f"{name}="
+
+
+class Seen(NamedTuple):
+    """What one partition shows of a variable."""
+
+    levels: list[Any] | None
+    declared: list[Any] | None = None
+    width: int = 1
+
+    @classmethod
+    def of(cls, values: Values) -> Seen:
+        if not isinstance(values, Labels):
+            return cls(None, None, values.shape[1] if np.ndim(values) == 2 else 1)
+        if values.is_boolean and not values.ordered:
+            return cls([False, True])
+        return cls(values.used(), values.levels if values.ordered else None)
+
+    @classmethod
+    def merged(cls, name: str, views: Sequence[Seen]) -> Seen:
+        first = views[0]
+        if len(views) == 1:
+            return first
+        if any((view.levels is None, view.width) != (first.levels is None, first.width) for view in views):
+            raise DataError(f"{name} has different types in different partitions.")
+        if first.levels is None:
+            return first
+        used = {level for view in views for level in view.levels or ()}
+        if first.declared is not None and all(view.declared == first.declared for view in views):
+            return cls([level for level in first.declared if level in used], first.declared)
+        return cls(sorted_levels(list(used)))
+
+
+@dataclass
+class Recipe:
+    variables: dict[str, Variable] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+    # The keys of the responses, and of everything that adds to the first predictor.
+    response: list[str] = field(default_factory=list)
+    offsets: list[str] = field(default_factory=list)
+    layouts: list[Layout] = field(default_factory=list)
+    subset: Expression | None = None
+    refuse_missing: bool = False
+
+    @property
+    def factors(self) -> list[str]:
+        return list(dict.fromkeys(name for layout in self.layouts for term in layout.terms for name in term))
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that it reads."""
+        expressions = [variable.expression for variable in self.variables.values()] + [self.subset]
+        return list(dict.fromkeys(name for each in expressions if each for name in each.columns.values()))
+
+    def require_row_wise(self, table: Table, where: str, keys: Iterable[str] | None = None) -> None:
+        for key in self.variables if keys is None else keys:
+            if not self.variables[key].expression.is_row_wise(table):
+                text = self.variables[key].expression.text
+                raise DataError(f"{text} depends on other rows, so it cannot be used {where}. Make it a column first.")
+
+    def read(self, table: Table, *, learn: bool = False) -> Reading:
+        """The complete rows of the fitted data that carry some weight."""
+        if self.subset is not None:
+            chosen = self.subset.evaluate(table, learn=learn)
+            if table.size and not (isinstance(chosen, Labels) and chosen.is_boolean):
+                raise DataError(f"subset must be true or false for each row, which {self.subset.text} is not.")
+            table = table.take(np.flatnonzero(chosen.recoded([False, True]) == 1)) if table.size else table
+        reading = read(table, self.variables, self.constants, learn=learn, refuse_missing=self.refuse_missing)
+        for key in (option_key("weights"), option_key("freq_weights")):
+            if key in self.variables and key not in reading.values:
+                finish(reading, {key: self.variables[key]}, learn=learn)
+            if (weights := reading.numbers(key)) is not None:
+                reading.refuse(weights < 0, key, "is a negative weight")
+                reading = without_weightless(reading, weights == 0)
+        return reading
+
+    def read_new(self, table: Table, keys: Iterable[str], given: Mapping[str, Any]) -> Reading:
+        """Evaluate some of the variables on new rows. `given` overrides options with numbers, names or arrays."""
+        new = Recipe()
+        for key in keys:
+            name = key.removesuffix("=")
+            if key != name and given.get(name) is not None:
+                role = self.variables[key].role if key in self.variables else "limit"
+                new.add_option(name, given[name], table, {}, "needed" if name in ("offset", "exposure") else role)
+            elif key in self.constants:
+                new.constants[key] = self.constants[key]
+            elif key in self.variables:
+                if key != name and key in self.variables[key].expression.columns:
+                    raise DataError(f"{name} was given as an array, so pass {key} for the new rows too.")
+                new.variables[key] = self.variables[key]
+        return finish(read(table, new.variables, new.constants), new.variables)
+
+    def add_option(self, name: str, value: Any, table: Table, scope: Any, role: str = "needed") -> None:
+        """A row-wise option: a number, a column name, an expression, an array or a Series."""
+        key = option_key(name)
+        if isinstance(value, int | float | np.number | np.bool_):
+            if np.isnan(value) or (role == "needed" and np.isinf(value)):
+                advice = "Write np.inf or -np.inf for no limit." if role == "limit" else "It must be finite."
+                raise DataError(f"{key}{value} cannot be used. {advice}")
+            self.constants[key] = np.float64(value)
+        else:
+            self.variables[key] = Variable(row_wise_expression(name, value, table, scope), role)
+
+    def learn_transforms(self, readings: Partitions[Reading]) -> None:
+        """Teach each stateful transform all the partitions. In memory, they learn as they are first evaluated."""
+        for variable in self.variables.values():
+            expression = variable.expression
+            if not expression.bare and parse_expression(expression.text).has_summaries:
+                raise DataError(
+                    f"{expression.text} summarises a column, which on Dask would see one partition at a time. "
+                    "Use center() or standardize(), or compute the number first."
+                )
+            for call in expression.stateful_calls:
+                _learn_transform(expression, call, readings)
+
+    def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen]) -> None:
+        kinds = {}
+        for name in {name for each in terms for term in each for name in term}:
+            contrast, stated = self.variables[name].expression.contrast()
+            levels = seen[name].levels if stated is None else stated
+            kinds[name] = Kind(None if levels is None else tuple(levels), seen[name].width, contrast)
+        self.layouts += [lay_out(each, kinds) for each in terms]
+
+    def factor_values(self, reading: Reading, names: Iterable[str]) -> dict[str, Array]:
+        """Floats for numeric factors, and for categorical ones their codes among the fitted levels."""
+        values = {}
+        for name in names:
+            value = reading.values[name]
+            levels = next((layout.levels[name] for layout in self.layouts if name in layout.levels), None)
+            if levels is None:
+                value = reading.numbers(name) if isinstance(value, Labels) else value
+            elif not isinstance(value, Labels):
+                # A categorical column of numbers may come back as plain numbers.
+                found, codes = np.unique(value, return_inverse=True)
+                value = Labels(codes, found.tolist())
+            if isinstance(value, Labels):
+                codes = value.recoded(levels or ())
+                if codes.min(initial=0) < 0:
+                    unseen = value.levels[value.codes[codes < 0][0]]
+                    reading.refuse(codes < 0, name, f"has a level that the model does not know, {unseen!r},")
+                value = codes
+            values[name] = value
+        return values
+
+    def offset(self, reading: Reading) -> PerRow:
+        total = None
+        for key in dict.fromkeys([*self.offsets, option_key("offset"), option_key("exposure")]):
+            if (term := reading.numbers(key)) is not None:
+                if key == option_key("exposure"):
+                    reading.refuse(term <= 0, key, "is an exposure that is not positive")
+                    term = np.log(term)
+                total = term if total is None else total + term
+        return None if total is None else for_each_row(total, reading.table.size)
+
+    def rows(self, reading: Reading, response: dict[str, PerRow]) -> Rows:
+        size = reading.table.size
+        if size:
+            values = self.factor_values(reading, self.factors)
+        else:
+            subterms = [subterm for layout in self.layouts for subterm in layout.subterms]
+            values = {
+                name: np.zeros(0, dtype=np.intp) if name in subterm.codings else np.zeros((0, width))
+                for subterm in subterms
+                for name, width in zip(subterm.factors, subterm.widths)
+            }
+        designs = [layout.design(values, size) for layout in self.layouts]
+        return Rows(size, designs, response, self.offset(reading) if size else None)
+
+
+def without_weightless(reading: Reading, weightless: PerRow) -> Reading:
+    if not np.any(weightless):
+        return reading
+    rest = reading.take(~np.broadcast_to(weightless, reading.table.size))
+    rest.weightless += reading.table.size - rest.table.size
+    return rest
+
+
+def row_wise_expression(name: str, value: Any, table: Table, scope: Any) -> Expression:
+    if isinstance(value, str):
+        return Expression.column(value) if value in table else Expression.bind(value, table, scope)
+    table.columns[option_key(name)] = table.aligned(name, value)
+    return Expression.column(option_key(name), label=name)
+
+
+def _learn_transform(expression: Expression, call: str, readings: Partitions[Reading]) -> None:
+    def arguments(reading: Reading) -> tuple[Any, ...]:
+        if not reading.table.size:
+            return ()
+        transform_class, args, keywords = expression.arguments_of(call, reading.table)
+        if transform_class.__module__.startswith("patsy") and "knots" in keywords and "constraints" not in keywords:
+            # With its knots given, a spline learns only the range.
+            args = (np.array([np.min(args[0]), np.max(args[0])]), *args[1:])
+        return transform_class, args, keywords
+
+    transform = None
+    for transform_class, args, keywords in filter(None, readings.stream(arguments)):
+        transform = transform or transform_class()
+        transform.memorize_chunk(*args, **keywords)
+    if transform is not None:
+        transform.memorize_finish()
+        expression.transforms[call] = transform

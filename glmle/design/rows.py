@@ -1,0 +1,145 @@
+"""The rows of a model as numbers, and reductions over blocks of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.design.matrix import Design, for_each_row, take_rows
+from glmle.design.partitions import Partitions
+from glmle.parallel import thread_map
+
+Result = TypeVar("Result")
+
+# A block is small enough to stay in cache, and large enough to hide the interpreter's overhead.
+BLOCK_ROWS = 32_768
+BLOCK_VALUES = 1 << 21
+FEWEST_ROWS_TO_SPLIT = 12_000
+
+
+def block_slices(size: int, rows_each: int = BLOCK_ROWS) -> list[slice]:
+    """Equal blocks. They depend on the data alone, so that sums do not depend on the number of threads."""
+    count = min(size, 1) if size < min(rows_each, FEWEST_ROWS_TO_SPLIT) else 2 * -(-size // (2 * rows_each))
+    return [slice(*ends) for ends in pairwise(size * k // max(count, 1) for k in range(count + 1))]
+
+
+def add_up(parts: Iterable[Sequence[Any]]) -> list[Any]:
+    """The element-wise sum of tuples, in order. Empty tuples are passed over."""
+    total: list[Any] = []
+    for part in parts:
+        if len(part):
+            total = [a + b for a, b in zip(total, part)] if total else list(part)
+    return total
+
+
+@dataclass
+class Rows:
+    """Some rows: a design for each predictor, and what the distribution reads."""
+
+    size: int
+    designs: list[Design]
+    response: dict[str, PerRow]
+    offset: PerRow = None
+    # What multiplies each row's log-likelihood: its sampling weight times its count.
+    weights: Array | None = None
+    # How many times each row occurs.
+    counts: Array | None = None
+    # Which rows of the whole these are.
+    rows: Any = field(default_factory=lambda: slice(None))
+
+    def take(self, rows: slice | Array) -> Rows:
+        size = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        taken = {id(values): take_rows(values, rows) for values in self.response.values()}
+        return Rows(
+            size,
+            [design.take(rows, size) for design in self.designs],
+            {name: taken[id(values)] for name, values in self.response.items()},
+            take_rows(self.offset, rows),
+            take_rows(self.weights, rows),
+            take_rows(self.counts, rows),
+            rows,
+        )
+
+    @cached_property
+    def _pieces(self) -> list[Rows] | None:
+        numeric = sum(len(design.columns) for design in self.designs)
+        width = sum(design.width for design in self.designs)
+        # Each block returns a width-by-width matrix, so wide factors call for longer blocks.
+        rows_each = max(min(BLOCK_ROWS, BLOCK_VALUES // max(numeric, 1)), (width - numeric) ** 2 // 8, 1024)
+        slices = block_slices(self.size, rows_each)
+        return None if len(slices) == 1 else [self.take(rows) for rows in slices]
+
+    @property
+    def blocks(self) -> list[Rows]:
+        return [self] if self._pieces is None else self._pieces
+
+    def prepared(self, prepare: Callable[[Any], Any]) -> Any:
+        """`prepare(self.response)`, computed once."""
+        owner, value = self.__dict__.get("_prepared", (None, None))
+        if owner != prepare:
+            value = prepare(self.response)
+            self.__dict__["_prepared"] = (prepare, value)
+        return value
+
+    def weighted(self, values: PerRow) -> PerRow:
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: PerRow) -> float:
+        """The weighted sum over the rows."""
+        return float(for_each_row(self.weighted(values), self.size).sum())
+
+    def join(self, function: Callable[[Rows], PerRow]) -> Array:
+        """A row-wise result, or with two dimensions several, computed block by block."""
+
+        def of_block(block: Rows) -> Array:
+            values = function(block)
+            return values if np.ndim(values) == 2 else for_each_row(values, block.size)
+
+        pieces = thread_map(of_block, self.blocks or [self])
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+@dataclass
+class Sample:
+    """All the rows, wherever they lie. The engine sees them only through these methods."""
+
+    parts: Partitions[Rows]
+    size: int
+    # The mean sampling weight, by which the log-likelihood is inflated.
+    mass: float = 1.0
+
+    def gather(self, function: Callable[[Rows], Result]) -> list[Result]:
+        """One result for each block."""
+        return [each for part in self.parts.collect(lambda rows: thread_map(function, rows.blocks)) for each in part]
+
+    def sum(self, function: Callable[[Rows], Sequence[Any]]) -> list[Any]:
+        """The sums over the blocks of a tuple of numbers and arrays."""
+        return add_up(self.parts.collect(lambda rows: add_up(thread_map(function, rows.blocks))))
+
+    def map(self, function: Callable[[Rows], Rows]) -> Sample:
+        return Sample(self.parts.map(function), self.size, self.mass)
+
+    def where(self, keep: Callable[[Rows], Array]) -> Sample:
+        parts = self.parts.map(lambda rows: rows.take(np.flatnonzero(rows.join(keep))) if rows.size else rows)
+        return Sample(parts, sum(parts.collect(lambda rows: rows.size)), self.mass)
+
+    def thin(self, size: int) -> Sample:
+        """About `size` rows, spread over all of them and held in memory."""
+        run = 8  # One cache line of each column.
+        stride = self.size * run / size
+
+        def spread(rows: Rows) -> Rows:
+            starts = np.arange(0, rows.size, stride)
+            # Jitter by the golden ratio keeps the runs out of step with any period in the rows.
+            starts = (starts + (np.arange(len(starts)) * 0.6180339887 % 1) * (stride - run)).astype(np.intp)
+            chosen = (starts[:, None] + np.arange(run)).ravel()
+            return rows.take(chosen[chosen < rows.size])
+
+        pieces = self.parts.collect(spread)
+        return Sample(Partitions(pieces), sum(piece.size for piece in pieces), self.mass)

@@ -1,0 +1,145 @@
+"""The user's data as named columns that later edits cannot reach."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.arrays import Array
+from glmle.design.rows import block_slices
+from glmle.errors import DataError
+from glmle.parallel import thread_map
+
+ALWAYS_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+
+
+def library_of(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def copies_on_write() -> bool:
+    return ALWAYS_COPIES_ON_WRITE or pd.options.mode.copy_on_write is True
+
+
+def from_polars(series: Any) -> pd.Series:
+    if series.dtype.is_numeric() and not series.dtype.is_decimal() and not series.null_count():
+        return pd.Series(series.to_numpy(), name=series.name, copy=False)
+    if series.dtype.is_integer():
+        return series.to_pandas(use_pyarrow_extension_array=True)
+    # A polars Categorical, unlike an Enum, has no order of its own.
+    return (series.cast(str) if str(series.dtype).startswith("Categorical") else series).to_pandas()
+
+
+def columns_of(matrix: Array) -> Array:
+    """A copy of a matrix with each column contiguous, as the rows of the result."""
+    columns = np.empty(matrix.shape[::-1], dtype=float if matrix.dtype.kind in "biuf" else object)
+
+    def transpose(rows: slice) -> None:
+        columns[:, rows] = matrix[rows].T
+
+    thread_map(transpose, block_slices(len(matrix), 8192))
+    return columns
+
+
+class Table:
+    """Columns by name. They come from a pandas or polars frame, on first use, or were attached as arrays."""
+
+    def __init__(self, frame: Any, index: pd.Index, columns: dict[str, Any] | None = None, rows: Array | None = None):
+        self.frame, self.index, self.rows = frame, index, rows
+        self.columns = {} if columns is None else columns
+        self.size = len(index)
+
+    @classmethod
+    def of(cls, data: Any) -> Table:
+        if library_of(data) == "polars":
+            frame = data.collect() if hasattr(data, "collect") else data.clone()
+            return cls(frame, pd.RangeIndex(frame.height))
+        if isinstance(data, pd.Series):
+            data = data.to_frame().T.infer_objects()
+        elif isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
+            scalars = isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
+            try:
+                data = pd.DataFrame(data, index=[0] if scalars else None, copy=True)
+            except ValueError as error:
+                raise DataError(f"The data do not form a table: {error}.") from error
+        if not isinstance(data, pd.DataFrame):
+            raise DataError(f"The data must be a pandas or polars DataFrame or a dict, not {type(data).__name__}.")
+        return cls(data.copy(deep=False), data.index)
+
+    def protect(self, names: Collection[str]) -> None:
+        """Copy these columns, if pandas would otherwise let later edits show through."""
+        if not isinstance(self.frame, pd.DataFrame) or copies_on_write():
+            return
+        exposed = [name for name in names if name in self.frame.columns]
+        if 2 * len(exposed) > self.frame.shape[1]:
+            # One copy of the whole is much quicker than one of each column.
+            self.frame = self.frame.copy()
+            self.columns = {name: values for name, values in self.columns.items() if name not in exposed}
+        else:
+            self.columns |= {name: self.column(name).copy() for name in exposed}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns or (self.frame is not None and name in self.frame.columns)
+
+    @property
+    def names(self) -> list[Any]:
+        return list(dict.fromkeys([*(() if self.frame is None else self.frame.columns), *self.columns]))
+
+    def column(self, name: str) -> Any:
+        """A Series or an array."""
+        values = self.columns.get(name)
+        if values is None:
+            values = self.frame[name]
+            if isinstance(values, pd.DataFrame):
+                raise DataError(f"The data have more than one column named {name!r}.")
+            if not isinstance(values, pd.Series):
+                values = from_polars(values)
+            self.columns[name] = values
+        return values
+
+    def values(self, name: str) -> Any:
+        """The column's NumPy or pandas array, for this table's rows."""
+        values = self.column(name)
+        if isinstance(values, pd.Series):
+            values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        return values if self.rows is None else values[self.rows]
+
+    def take(self, rows: Array) -> Table:
+        return Table(self.frame, self.index[rows], self.columns, rows if self.rows is None else self.rows[rows])
+
+    def replacing(self, columns: Mapping[str, Any], keep: Collection[str]) -> Table:
+        """These rows, with the given columns and those in `keep`."""
+        return Table(None, self.index, {**{name: self.values(name) for name in keep if name not in columns}, **columns})
+
+    def aligned(self, label: str, values: Any) -> Any:
+        """A private copy of one value for each row: a Series by its index, anything else by position."""
+        if library_of(values) == "polars":
+            values = from_polars(values).array if len(values.shape) == 1 else values.to_numpy()
+        elif isinstance(values, pd.Series | pd.DataFrame):
+            if not values.index.equals(self.index):
+                if not values.index.is_unique:
+                    raise DataError(f"{label} has repeated index labels that differ from the data's; pass an array.")
+                absent = ~self.index.isin(values.index)
+                if absent.any():
+                    raise DataError(f"{label} is matched by index, and has no value for {self.name_rows(absent)}.")
+                values = values.reindex(self.index)
+            values = values.array if values.ndim == 1 else values.to_numpy()
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.where(values.mask, np.nan, values.data)
+        elif isinstance(values, pd.arrays.NumpyExtensionArray) and not isinstance(values.dtype, pd.StringDtype):
+            values = values.to_numpy()
+        values = values.copy() if isinstance(values, pd.api.extensions.ExtensionArray) else np.array(values)
+        if not values.ndim or len(values) != self.size:
+            found = f"{len(values)} values" if values.ndim else f"a {type(values.item()).__name__}"
+            raise DataError(f"{label} must have one value for each of the {self.size} rows, but is given {found}.")
+        return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+
+    def name_rows(self, mask: Array) -> str:
+        """The first few of these rows, by their labels, for an error message."""
+        rows = np.flatnonzero(np.broadcast_to(mask, self.size))
+        listed = ", ".join(str(label) for label in self.index[rows[:5]])
+        more = f" and {len(rows) - 5} more" if len(rows) > 5 else ""
+        return f"row{'s' if len(rows) > 1 else ''} {listed}{more}"
