@@ -1,0 +1,245 @@
+"""The chain rule, once: from rows' derivatives in the predictors to sums in the coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, combinations_with_replacement, pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from glmle.arrays import Array, PerRow
+from glmle.design.basis import Basis, Columns, find_basis
+from glmle.design.matrix import Block
+from glmle.design.rows import Rows, Sample
+from glmle.distributions.base import Derivatives, Distribution
+
+
+def consecutive(lengths: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+
+
+def pairs(count: int) -> list[tuple[int, int]]:
+    """The entries of an upper triangle, row by row."""
+    return list(combinations_with_replacement(range(count), 2))
+
+
+class Point(NamedTuple):
+    """A log-likelihood at theta, with its score and observed information."""
+
+    theta: Array
+    value: float
+    score: Array
+    information: Array
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.value + self.score.sum() + self.information.sum()))
+
+
+class Objective(Protocol):
+    """What an optimiser needs."""
+
+    def point(self, theta: Array) -> Point: ...
+
+    def value(self, theta: Array) -> float: ...
+
+    def dispersion(self, point: Point) -> float:
+        """What the log-likelihood must be divided by before its curvature gives standard errors."""
+
+    def longest_fraction(self, theta: Array, step: Array) -> float:
+        """How much of a step is worth trying."""
+
+
+@dataclass
+class Coordinates:
+    """The bases of all the predictors, side by side."""
+
+    bases: list[Basis]
+
+    @classmethod
+    def plain(cls, widths: Sequence[int]) -> Coordinates:
+        """The coefficients themselves."""
+
+        def identity(width: int) -> Basis:
+            zeros, none, every, eye = np.zeros(width), np.zeros((width, 0)), np.arange(width), np.eye(width)
+            return Basis(zeros, none, every, every, zeros, eye, eye, every[:0], none, zeros + 1)
+
+        return cls([identity(width) for width in widths])
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Each predictor's part of theta."""
+        return consecutive([len(basis.free) for basis in self.bases])
+
+    @cached_property
+    def param_slices(self) -> list[slice]:
+        """Each predictor's part of the parameters."""
+        return consecutive([len(basis.origin) for basis in self.bases])
+
+    @cached_property
+    def transform(self) -> Array:
+        if len(self.bases) == 1:
+            return self.bases[0].transform
+        transform = np.zeros((self.param_slices[-1].stop, self.slices[-1].stop))
+        for basis, rows, columns in zip(self.bases, self.param_slices, self.slices):
+            transform[rows, columns] = basis.transform
+        return transform
+
+    @cached_property
+    def origin(self) -> Array:
+        return np.concatenate([basis.origin for basis in self.bases])
+
+    @cached_property
+    def dependent(self) -> Array:
+        return np.concatenate([basis.dependent + part.start for basis, part in zip(self.bases, self.param_slices)])
+
+    @cached_property
+    def null(self) -> Array:
+        null = np.zeros((len(self.origin), len(self.dependent)))
+        columns = consecutive([len(basis.dependent) for basis in self.bases])
+        for basis, rows, part in zip(self.bases, self.param_slices, columns):
+            null[rows, part] = basis.null
+        return null
+
+    def params(self, theta: Array) -> Array:
+        return self.origin + self.transform @ theta
+
+    def theta(self, params: Array) -> Array:
+        """The inverse of `params`. Dependent columns hand their share to the columns that they depend on."""
+        pieces = []
+        for basis, part in zip(self.bases, self.param_slices):
+            beta = params[part]
+            if len(basis.dependent):
+                beta = beta - basis.null @ np.linalg.solve(basis.null[basis.dependent], beta[basis.dependent])
+            square, target = basis.transform[basis.kept], beta[basis.kept]
+            pieces.append(solve_triangular(square, target, check_finite=False) if len(target) else target)
+        return np.concatenate(pieces)
+
+    def load(self, rows: Rows) -> list[Block]:
+        return [basis.load(design) for basis, design in zip(self.bases, rows.designs)]
+
+    def etas(self, rows: Rows, blocks: list[Block], theta: Array) -> list[PerRow]:
+        etas = [block.matvec(basis.expand(theta[part])) for basis, block, part in zip(self.bases, blocks, self.slices)]
+        if rows.offset is not None:
+            etas[0] = etas[0] + rows.offset
+        return etas
+
+    def vector(self, blocks: list[Block], values: Sequence[PerRow]) -> Array:
+        """The sum over rows of each predictor's v x."""
+        return np.concatenate([block.rmatvec(v)[basis.free] for basis, block, v in zip(self.bases, blocks, values)])
+
+    def matrix(self, blocks: list[Block], triangle: Sequence[PerRow]) -> Array:
+        """The sum over rows of w x x', given w for each pair of predictors."""
+        size = self.slices[-1].stop
+        matrix = np.empty((size, size))
+        for (a, b), weights in zip(pairs(len(blocks)), triangle):
+            product = blocks[a].cross(blocks[b], weights).take(self.bases[a].free, 0).take(self.bases[b].free, 1)
+            matrix[self.slices[a], self.slices[b]] = product
+            if a != b:
+                matrix[self.slices[b], self.slices[a]] = product.T
+        return matrix
+
+    def quadratic(self, blocks: list[Block], matrix: Array, a: int, b: int) -> PerRow:
+        """Each row's x' M x between two predictors, for a matrix in theta."""
+        padded = np.zeros((blocks[a].width, blocks[b].width))
+        padded[self.bases[a].free[:, None], self.bases[b].free] = matrix[self.slices[a], self.slices[b]]
+        return blocks[a].quadratic(blocks[b], padded)
+
+
+@dataclass
+class Problem:
+    """A distribution with the rows to fit it to."""
+
+    distribution: Distribution
+    sample: Sample
+    columns: list[Columns]
+
+    def on(self, sample: Sample) -> Problem:
+        return replace(self, sample=sample)
+
+    def coordinates(self, fixed: Mapping[int, float]) -> Coordinates:
+        """Working coordinates for the parameters that are not in `fixed`."""
+        bases = []
+        for predictor, part in enumerate(consecutive([len(columns.order) for columns in self.columns])):
+            held = {j - part.start: value for j, value in fixed.items() if part.start <= j < part.stop}
+            bases.append(find_basis(self.sample, predictor, self.columns[predictor], held))
+        return Coordinates(bases)
+
+
+@dataclass
+class Likelihood:
+    """A problem's log-likelihood in working coordinates."""
+
+    problem: Problem
+    coordinates: Coordinates
+
+    def sum(self, theta: Array, function: Callable[[Rows, list[Block], list[PerRow]], Sequence[PerRow]]) -> list:
+        """Add up `function(rows, blocks, etas)` over the blocks."""
+        coordinates = self.coordinates
+
+        def of_block(rows: Rows) -> Sequence[PerRow]:
+            blocks = coordinates.load(rows)
+            return function(rows, blocks, coordinates.etas(rows, blocks, theta))
+
+        return self.problem.sample.sum(of_block)
+
+    def point(self, theta: Array, information: Array | None = None) -> Point:
+        """One pass over the rows. Given `information`, the pass takes that instead of computing it."""
+        distribution, coordinates, needed = self.problem.distribution, self.coordinates, information is None
+
+        def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> tuple[float, Array, PerRow]:
+            return chain_rule(rows, blocks, coordinates, row_derivatives(distribution, rows, etas), needed)
+
+        value, score, computed = self.sum(theta, of_block)
+        return Point(theta, value, score, computed if information is None else information)
+
+    def value(self, theta: Array) -> float:
+        distribution = self.problem.distribution
+        return self.sum(
+            theta, lambda rows, _, etas: [rows.total(distribution.loglike(rows.prepared(distribution.prepare), etas))]
+        )[0]
+
+    def expected_information(self, theta: Array) -> Array:
+        distribution, coordinates = self.problem.distribution, self.coordinates
+
+        def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[Array]:
+            triangle = distribution.information(rows.response, etas)
+            return [coordinates.matrix(blocks, [rows.weighted(entry) for entry in triangle])]
+
+        return self.sum(theta, of_block)[0]
+
+    def dispersion(self, point: Point) -> float:
+        sample = self.problem.sample
+        if not self.problem.distribution.free_dispersion:
+            return sample.mass
+        # The floor stands in for a deviance that is only rounding error.
+        floor = 1e-18 * (np.abs(point.information.diagonal()) @ point.theta**2) + 1e-300
+        return max(-2 * point.value, floor) / sample.size
+
+    def longest_fraction(self, theta: Array, step: Array) -> float:
+        # Far from the maximum, a scale or shape can leap to where the likelihood is flat.
+        fraction = 1.0
+        for basis, part in zip(self.coordinates.bases[1:], self.coordinates.slices[1:]):
+            move = np.sqrt(abs(step[part] @ basis.gram @ step[part]))
+            if move > 2:
+                fraction = min(fraction, (2 + np.sqrt(abs(theta[part] @ basis.gram @ theta[part])) / 2) / move)
+        return fraction
+
+
+def row_derivatives(distribution: Distribution, rows: Rows, etas: list[PerRow]) -> Derivatives:
+    return distribution.derivatives(rows.prepared(distribution.prepare), etas)
+
+
+def chain_rule(
+    rows: Rows, blocks: list[Block], coordinates: Coordinates, derivatives: Derivatives, information: bool = True
+) -> tuple[float, Array, PerRow]:
+    """A block's weighted log-likelihood, score and information."""
+    value = rows.total(derivatives.value)
+    score = coordinates.vector(blocks, [rows.weighted(entry) for entry in derivatives.score])
+    if not information:
+        return value, score, 0.0
+    return value, score, coordinates.matrix(blocks, [rows.weighted(-entry) for entry in derivatives.hessian])

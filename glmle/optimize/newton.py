@@ -1,0 +1,161 @@
+"""Safeguarded Newton-Raphson, and the one test of convergence."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from glmle.arrays import Array
+from glmle.likelihood import Objective, Point
+
+# Each iterate with its log-likelihood.
+Path: TypeAlias = list[tuple[Array, float]]
+
+# "flat": the log-likelihood has stopped rising but its curvature has not settled, as on the way to infinity.
+Status: TypeAlias = Literal["running", "converged", "flat", "stalled"]
+
+# A method that ends farther than this from the maximum, in standard errors, has failed.
+FARTHEST = 0.01
+MOST_ITERATIONS = 200
+
+# The last step is not followed by a pass if it would change the information by less than this share.
+DRIFT = 1e-10
+
+
+def whitening(information: Array) -> tuple[Array, Array]:
+    """Directions of unit curvature whatever its sign, as columns, and the scaled curvatures, lowest first."""
+    scale = np.sqrt(np.abs(information.diagonal()))
+    scale = np.where(scale > 1e-140, scale, max(scale.max(initial=0), 1e-140) if scale.any() else 1.0)
+    curvatures, directions = np.linalg.eigh(information / scale / scale[:, None])
+    floor = 1e-10 * max(np.abs(curvatures).max(initial=0), 1.0)
+    return directions / scale[:, None] / np.sqrt(np.maximum(np.abs(curvatures), floor)), curvatures
+
+
+def inverse(information: Array) -> Array | None:
+    """The inverse of a positive definite matrix; None for any other."""
+    if not len(information):
+        return information
+    factor, failed = lapack.dpotrf(information)
+    if failed or not np.isfinite(factor.diagonal()).all():
+        return None
+    upper = lapack.dpotri(factor, overwrite_c=1)[0]
+    whole = upper + upper.T
+    whole.flat[:: len(whole) + 1] /= 2
+    return whole
+
+
+def newton_step(point: Point) -> tuple[Array, bool]:
+    """The Newton step and True; or where the log-likelihood is not concave, an uphill step and False."""
+    if not len(point.theta):
+        return point.theta, True
+    _, step, failed = lapack.dposv(point.information, point.score)
+    if not failed and np.isfinite(step.sum()):
+        return step, True
+    directions, _ = whitening(point.information)
+    return directions @ (point.score @ directions), False
+
+
+class Newton:
+    """An ascent that can be paused, so that the caller may ask meanwhile whether a maximum exists."""
+
+    def __init__(self, objective: Objective, start: Point, *, drift: float = DRIFT, tol: float | None = None) -> None:
+        self.objective, self.most_drift, self.tol = objective, drift, tol
+        self.status: Status = "running"
+        self.path: Path = []
+        # The length of the latest step in standard errors, and how much it changed the information.
+        self.taken, self.drift = np.inf, np.inf
+        self._arrive(start)
+
+    @property
+    def iterations(self) -> int:
+        return len(self.path) - 1
+
+    def _arrive(self, point: Point) -> None:
+        self.point = point
+        self.path.append((point.theta, point.value))
+        self.step, self.concave = newton_step(point)
+        self.dispersion = self.objective.dispersion(point)
+        self.gain = max(float(point.score @ self.step), 0.0)
+        # How far away the maximum appears to be, in standard errors.
+        self.distance = (self.gain / self.dispersion) ** 0.5
+
+    def run(self, until: int, *, within: float = 0.0) -> Status:
+        """Step until the ascent ends, has taken `until` steps in all, or is `within` some standard errors."""
+        while self.status == "running" and self.iterations < until and not (self.distance < within and self.concave):
+            before, fraction = self.point, self._advance()
+            if self.status == "running":
+                self._judge(before, fraction)
+        return self.status
+
+    def _advance(self) -> float:
+        """Take as much of the step as raises the log-likelihood, and return its length in standard errors."""
+        point, step, gain, distance = self.point, self.step, self.gain, self.distance
+        if not self.concave and distance < FARTHEST:
+            directions, curvatures = whitening(point.information)
+            if curvatures[0] < -1e-6:
+                # A saddle or a minimum: leave it along the direction that curves upwards most.
+                downhill = directions[:, 0] @ point.score < 0
+                step, gain = directions[:, 0] * (-1 if downhill else 1) * self.dispersion**0.5, 0.0
+                distance = 1.0
+        # So near the maximum, a fall can only be rounding error.
+        noise = 1e-14 * abs(point.value) + (1e-3 * self.dispersion if distance < FARTHEST and self.concave else 0.0)
+        fraction = self.objective.longest_fraction(point.theta, step)
+        for _ in range(150):
+            theta = point.theta + fraction * step
+            trial = self.objective.point(theta)
+            rise = trial.value - point.value
+            if trial.is_finite and rise >= 1e-3 * fraction * gain - noise:
+                # Down the steep side of an exponential, Newton's steps are far too short.
+                if self.iterations >= 5 and distance > 1 and fraction == 1 and trial.score @ step > 0.3 * gain:
+                    trial, fraction = self._extend(trial, step)
+                self._arrive(trial)
+                return fraction * distance
+            parabola = fraction * gain / (2 * (fraction * gain - rise)) if trial.is_finite else 0.25
+            fraction *= min(max(parabola, 0.1), 0.5)
+            if (fraction * distance < 1e-9 and fraction < 1e-9) or (theta == point.theta).all():
+                break
+        self.status = "stalled"
+        return 0.0
+
+    def _extend(self, best: Point, step: Array) -> tuple[Point, float]:
+        start, fraction = self.point.theta, 1.0
+        while fraction < 1e6 and self.objective.longest_fraction(start, 2 * fraction * step) == 1:
+            trial = self.objective.point(start + 2 * fraction * step)
+            if not (trial.is_finite and trial.value > best.value and trial.score @ step > 0):
+                break
+            best, fraction = trial, 2 * fraction
+        return best, fraction
+
+    def _judge(self, before: Point, taken: float) -> None:
+        self.taken, self.drift = taken, np.inf
+        if self.distance > FARTHEST:
+            return
+        if self.concave:
+            self.drift = _drift(before.information, self.point.information, self.step)
+            settled = self.distance < 1e-3 and self.drift * self.distance <= self.most_drift * taken
+            at_rounding = self.drift < 1e-3 and self.distance >= 0.9 * taken
+            asked = self.tol is not None and self.distance < self.tol and self.is_near_maximum
+            if settled or at_rounding or asked:
+                self.status = "converged"
+                if not at_rounding:
+                    self.point = self.point._replace(
+                        theta=self.point.theta + self.step, value=self.point.value + self.gain / 2
+                    )
+                    self.path.append((self.point.theta, self.point.value))
+                return
+        if self.distance < 1e-9 and taken < 1e-8:
+            self.status = "flat"
+
+    @property
+    def is_near_maximum(self) -> bool:
+        """Whether an ascent that was cut short is close enough to a maximum all the same."""
+        return self.concave and self.distance <= FARTHEST and self.drift * self.distance <= 0.05 * self.taken
+
+
+def _drift(before: Array, after: Array, step: Array) -> float:
+    """The relative change in curvature, along each axis and along the coming step."""
+    axes = np.abs(before.diagonal() / after.diagonal() - 1).max(initial=0)
+    curvature = step @ after @ step
+    return float(max(axes, abs(step @ before @ step / curvature - 1)) if curvature > 0 else axes)
