@@ -1,0 +1,1 @@
+"""What follows a fit: covariance, tests, predictions and effects. This layer knows nothing of printing."""

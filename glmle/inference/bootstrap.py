@@ -1,0 +1,74 @@
+"""The bootstrap covariance, resampling rows or whole clusters."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from glmle.arrays import Array
+from glmle.design.partitions import Partitions
+from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
+from glmle.inference.fit import Fit
+from glmle.inference.groups import bind_groups, group_codes, split_groups
+from glmle.optimize.methods import maximum
+from glmle.optimize.solve import Request
+
+SECONDS_BEFORE_PROGRESS = 2.0
+
+
+def bootstrap(
+    fit: Fit, reps: int = 999, seed: Any = 0, groups: Any = None, progress: bool | None = None
+) -> tuple[str, Array]:
+    """A description and the covariance of theta. By default the progress bar appears once the wait is noticeable."""
+    dataset, estimate, problem = fit.spec.dataset, fit.estimate, fit.spec.problem
+    reading, rows = dataset.only_part("The bootstrap")
+    if not isinstance(reps, int | np.integer) or reps < 2:
+        raise DataError(f"reps must be a whole number of at least 2, not {reps!r}.")
+    if estimate.limit is not None or estimate.edge is not None:
+        raise DataError("cov_type='bootstrap' does not hold when an estimate is infinite or on the edge of the domain.")
+    codes, units = None, "rows"
+    if groups is not None:
+        ways = bind_groups(dataset, split_groups(groups))
+        if len(ways) > 1:
+            raise DataError("cov_type='bootstrap' can resample one clustering, not two.")
+        codes, labels = group_codes(ways[0], reading.table)
+        if len(labels) < 2:
+            raise DataError("A cluster bootstrap needs at least two clusters, but groups has one.")
+        units = f"{len(labels)} clusters"
+    generator, times = np.random.default_rng(seed), 1.0 if rows.counts is None else rows.counts
+    sampling = rows.weighted(np.ones(rows.size)) / times
+    # The unit to which each observation belongs, so that frequency weights act as repeated rows.
+    owners = np.arange(rows.size) if rows.counts is None else np.repeat(np.arange(rows.size), np.intp(times))
+    held = dict.fromkeys(estimate.aliased.tolist(), 0.0)
+    request = Request(held, estimate.solution, start_is_hint=True, tol=1e-3, firth=estimate.penalty is not None)
+
+    def replicate() -> Array | None:
+        if codes is None:
+            counts = np.bincount(owners[generator.integers(len(owners), size=len(owners))], minlength=rows.size)
+        else:
+            counts = (
+                times * np.bincount(generator.integers(len(labels), size=len(labels)), minlength=len(labels))[codes]
+            )
+        chosen = np.flatnonzero(counts)
+        drawn = rows.take(chosen)
+        drawn.counts, drawn.weights = counts[chosen], counts[chosen] * sampling[chosen]
+        try:
+            refit = maximum(problem.on(replace(problem.sample, parts=Partitions([drawn]), size=drawn.size)), request)
+        except (NoEstimateError, ConvergenceError):
+            return None
+        return None if refit.limit or len(refit.aliased) else estimate.coordinates.theta(refit.solution)
+
+    delay = SECONDS_BEFORE_PROGRESS if progress is None else 0
+    bar = tqdm(range(reps), "bootstrap", delay=delay, disable=progress is False, leave=False)
+    draws = [theta for _ in bar if (theta := replicate()) is not None]
+    lost = f"{reps - len(draws)} of {reps} resamples had no finite estimate of every parameter"
+    if len(draws) < max(reps / 2, 2):
+        raise DataError(f"cov_type='bootstrap' does not hold here: {lost}.")
+    if len(draws) < 0.95 * reps:
+        warnings.warn(f"{lost}, so the bootstrap errors are too small.", SeparationWarning, stacklevel=4)
+    description = f"bootstrap ({reps} resamples of {units}" + (f"; {lost})" if len(draws) < reps else ")")
+    return description, np.atleast_2d(np.cov(np.array(draws), rowvar=False))

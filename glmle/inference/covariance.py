@@ -1,0 +1,125 @@
+"""The covariance of the estimates, of each kind."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from glmle.arrays import Array
+from glmle.errors import DataError, check_choice, check_keywords
+from glmle.inference import sandwich
+from glmle.inference.bootstrap import bootstrap
+from glmle.inference.fit import Fit
+from glmle.inference.information import information_of
+from glmle.optimize.estimate import Estimate
+from glmle.parallel import one_blas_thread
+
+# Each kind, with its options.
+KINDS: dict[str, tuple[str, ...]] = {
+    "observed": (),
+    "expected": (),
+    "opg": (),
+    "HC0": (),
+    "HC1": (),
+    "HC2": (),
+    "HC3": (),
+    "cluster": ("groups",),
+    "HAC": ("maxlags",),
+    "bootstrap": ("reps", "seed", "groups", "progress"),
+}
+MODEL_BASED = ("observed", "expected", "opg")
+
+
+@dataclass
+class Covariance:
+    kind: str
+    description: str
+    # In the estimate's working coordinates, where a variance can be formed without cancellation.
+    matrix: Array
+
+
+@dataclass
+class Uncertainty:
+    """An estimate with a covariance: the standard error of any linear function of the parameters."""
+
+    estimate: Estimate
+    covariance: Covariance
+
+    def of(self, contrasts: Array) -> Array:
+        """The covariance of some contrasts, NaN for those that have no Wald error."""
+        working = contrasts @ self.estimate.coordinates.transform
+        return self._masked(working @ self.covariance.matrix @ working.T, contrasts)
+
+    def errors(self, contrasts: Array | None = None) -> Array:
+        """The standard errors of some contrasts, or of the parameters."""
+        transform = self.estimate.coordinates.transform
+        working = transform if contrasts is None else contrasts @ transform
+        errors = np.sqrt(np.abs((_times(working, self.covariance.matrix) * working).sum(axis=1)))
+        if not self.estimate.is_regular:
+            errors[~self.estimate.has_wald_error(np.eye(len(transform)) if contrasts is None else contrasts)] = np.nan
+        return errors
+
+    @cached_property
+    def of_params(self) -> Array:
+        transform = self.estimate.coordinates.transform
+        matrix = _times(transform, _times(transform, self.covariance.matrix).T)
+        return self._masked((matrix + matrix.T) / 2, np.eye(len(transform)))
+
+    def _masked(self, matrix: Array, contrasts: Array) -> Array:
+        if not self.estimate.is_regular:
+            unusable = ~self.estimate.has_wald_error(contrasts)
+            matrix[unusable] = matrix[:, unusable] = np.nan
+        return matrix
+
+
+def _times(mostly_zeros: Array, matrix: Array) -> Array:
+    if len(matrix) < 300:
+        return mostly_zeros @ matrix
+    return sparse.csr_array(mostly_zeros) @ matrix
+
+
+def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
+    """The kind in its own spelling, once it and its options are known to exist."""
+    if kind is None or kind == "nonrobust":
+        check_keywords("The default covariance", options, ())
+        return kind
+    kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
+    check_choice("cov_type", kind, KINDS)
+    check_keywords(f"cov_type={kind!r}", options, KINDS[kind])
+    return kind
+
+
+def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
+    """The covariance of one of `KINDS`. `own` is the model's own information, which is also the sandwich's bread."""
+    kind = check_request(kind, options)
+    if kind is None and fit.spec.function is None and fit.spec.dataset.has_sampling_weights:
+        kind = "HC0"
+    if kind is None or kind == "nonrobust":
+        kind = own
+    if kind == "observed" and fit.estimate.penalty is None and not fit.spec.free_dispersion:
+        return Covariance(kind, "observed information", fit.estimate.inverse_information)
+    with one_blas_thread, np.errstate(all="ignore"):
+        if kind in ("observed", "expected"):
+            information, description = information_of(fit, kind)
+            return Covariance(kind, description, fit.dispersion * fit.estimate.invert(information))
+        if kind == "bootstrap":
+            return Covariance(kind, *bootstrap(fit, **options))
+        if fit.estimate.edge is not None:
+            raise DataError(f"cov_type={kind!r} does not hold for a maximum on the edge of the domain.")
+        if kind == "opg":
+            matrix = fit.estimate.invert(sandwich.row_meat(fit, "opg"))
+            if not np.isfinite(matrix).all():
+                raise DataError("cov_type='opg' is not defined here: the outer product of the scores is singular.")
+            return Covariance(kind, "outer product of the scores", fit.dispersion**2 * matrix)
+        bread = fit.estimate.invert(information_of(fit, own)[0])
+        if kind == "cluster":
+            meat, description = sandwich.cluster_meat(fit, bread, options.get("groups"))
+        elif kind == "HAC":
+            meat, description = sandwich.newey_west_meat(fit, options.get("maxlags"))
+        else:
+            meat, description = sandwich.row_meat(fit, kind), f"{kind} sandwich"
+        return Covariance(kind, description, bread @ meat @ bread)

@@ -1,0 +1,115 @@
+"""Residuals and influence."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmle.arrays import PerRow
+from glmle.design.matrix import Block
+from glmle.design.rows import Rows
+from glmle.errors import DataError
+from glmle.inference.fit import Fit
+from glmle.inference.information import information_of, leverage, unit_scores
+from glmle.likelihood import pairs
+
+
+def residuals(fit: Fit, kind: str) -> Any:
+    distribution = fit.spec.distribution
+
+    def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
+        # A row that a limit predicts perfectly has no residual.
+        finite = np.isfinite(etas[0])
+        if finite.all():
+            return distribution.residual(kind, rows.response, etas)
+        return np.where(
+            finite, distribution.residual(kind, rows.response, [np.where(finite, etas[0], 0.0), *etas[1:]]), 0.0
+        )
+
+    return fit.row_wise(of_block)
+
+
+def quantile_residuals(fit: Fit, seed: Any) -> Any:
+    """Dunn and Smyth's residuals: standard normal under the model, by a uniform draw for counts and censored rows."""
+    distribution, dispersion, in_memory = fit.spec.distribution, fit.dispersion, fit.spec.dataset.in_memory
+    entropy = int(np.random.default_rng(seed).integers(2**62))
+
+    def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
+        response = rows.response
+        if dispersion != 1:
+            response = {**response, "size": response.get("size", 1.0) / dispersion}
+        below, up_to, from_, above = distribution.probability_bounds(response, etas)
+        # Blocks and partitions draw apart from one another, whatever order they run in.
+        first = getattr(rows.rows, "start", None) or 0
+        partition = 0 if in_memory else int(np.float64(np.nansum(np.abs(below))).view(np.uint64))
+        share = np.random.default_rng([entropy, first, partition]).random(rows.size)
+        lower, upper = below + share * (up_to - below), from_ + share * (above - from_)
+        return np.where(lower < upper, special.ndtri(lower), -special.ndtri(upper))
+
+    return fit.row_wise(of_block)
+
+
+class Influence:
+    """Leverage, standardised residuals and Cook's distance, for one occurrence of each row.
+
+    Attributes
+    ----------
+    hat_matrix_diag : ndarray
+        Leverage in the formula's own predictor, as R's ``hatvalues``.
+    cooks_distance : tuple of ndarray
+        The distances, as R's ``cooks.distance``, and their p-values against F, as in statsmodels.
+    resid_studentized, resid_deviance_studentized : ndarray
+        Pearson and deviance residuals over ``sqrt(dispersion * (1 - leverage))``; the second is R's ``rstandard``.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        fit.spec.dataset.require_memory("get_influence()")
+        self._fit, self._hat = fit, leverage(fit)
+
+    @cached_property
+    def _leverage(self) -> pd.Series:
+        return self._fit.row_wise(self._hat)
+
+    @property
+    def hat_matrix_diag(self) -> Any:
+        return self._leverage.to_numpy()
+
+    def _over_room(self, values: Any, power: float) -> Any:
+        room = 1 - self.hat_matrix_diag
+        with np.errstate(all="ignore"):
+            return np.where(room > 1e-10, values.to_numpy() / room**power, np.nan)
+
+    @property
+    def resid_studentized(self) -> Any:
+        return self._over_room(residuals(self._fit, "pearson") / np.sqrt(self._fit.dispersion), 0.5)
+
+    @property
+    def resid_deviance_studentized(self) -> Any:
+        return self._over_room(residuals(self._fit, "deviance") / np.sqrt(self._fit.dispersion), 0.5)
+
+    @cached_property
+    def cooks_distance(self) -> tuple[Any, Any]:
+        fit, coordinates = self._fit, self._fit.estimate.coordinates
+        scores = unit_scores(fit)
+        solver = fit.estimate.invert(information_of(fit, "expected" if fit.spec.family else "observed")[0])
+
+        def displacement(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
+            u = scores(rows, blocks, etas)
+            return sum(
+                (1 + (a != b)) * u[a] * u[b] * coordinates.quadratic(blocks, solver, a, b) for a, b in pairs(len(u))
+            )
+
+        distances = self._over_room(fit.row_wise(displacement), 2) / (fit.dispersion * fit.estimate.rank)
+        return distances, special.fdtrc(fit.estimate.rank, fit.df_resid, distances)
+
+    def summary_frame(self) -> pd.DataFrame:
+        """One row for each fitted row: ``hat_diag``, ``cooks_d`` and, where it is defined, ``standard_resid``."""
+        frame = pd.DataFrame({"hat_diag": self._leverage, "cooks_d": self.cooks_distance[0]})
+        try:
+            return frame.assign(standard_resid=self.resid_studentized)
+        except DataError:
+            return frame

@@ -1,0 +1,96 @@
+"""Which marginal effects a formula has: a slope for each numeric variable, and changes of level for each factor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.design.recipe import Recipe, option_key
+from glmle.design.table import Table
+from glmle.design.values import plain_array
+
+
+@dataclass
+class Effect:
+    """A variable to move: a column of the data or, where no column will do, a factor of the formula itself."""
+
+    name: str
+    column: str | None
+    # The factors and offsets that move with it.
+    keys: list[str]
+    # For a discrete change: the levels, the reference first. None for a slope.
+    levels: list[Any] | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.name] if self.levels is None else [f"{self.name}[T.{level}]" for level in self.levels[1:]]
+
+
+def offset_keys(recipe: Recipe) -> list[str]:
+    options = [option_key("offset"), option_key("exposure")]
+    return [key for key in [*recipe.offsets, *options] if key in recipe.variables]
+
+
+def column_kinds(recipe: Recipe, table: Table) -> dict[str, str]:
+    """NumPy's kind code for each column that the predictors read."""
+    names = {name for key in recipe.factors for name in recipe.variables[key].expression.columns.values()}
+    arrays = {name: plain_array(table.values(name)) for name in names}
+    return {name: values.dtype.kind if values.ndim == 1 else "O" for name, values in arrays.items()}
+
+
+def plan_effects(recipe: Recipe, kinds: dict[str, str]) -> list[Effect]:
+    levels = {name: each for layout in recipe.layouts for name, each in layout.levels.items()}
+    constants = {
+        name
+        for layout in recipe.layouts
+        for name, at in layout.term_positions.items()
+        if list(at) == [layout.intercept]
+    }
+    factors = [key for key in recipe.factors if (key,) not in constants]
+    reads = {key: list(recipe.variables[key].expression.columns.values()) for key in factors + offset_keys(recipe)}
+    named = {reads[key][0]: key for key in reversed(factors) if key in levels and recipe.variables[key].expression.bare}
+    effects: dict[str, Effect] = {}
+    for key in factors:
+        for column in reads[key]:
+            readers = [each for each in reads if column in reads[each]]
+            if column in named:
+                effects.setdefault(
+                    column, Effect(named[column], column, readers, _reference_first(recipe, named[column]))
+                )
+            elif kinds[column] == "b":
+                effects.setdefault(column, Effect(column, column, readers, [False, True]))
+            elif kinds[column] in "iuf" and key not in levels:
+                effects.setdefault(column, Effect(column, column, [each for each in readers if each not in levels]))
+        moved = [column for column in reads[key] if column in effects and key in effects[column].keys]
+        if key in levels and len(moved) < len(reads[key]):
+            effects[option_key(key)] = Effect(key, None, [key], _reference_first(recipe, key))
+        elif not moved and _width(recipe, key) == 1:
+            effects[option_key(key)] = Effect(key, None, [key])
+    return [effect for effect in effects.values() if effect.labels]
+
+
+def _width(recipe: Recipe, key: str) -> int:
+    subterm = next(each for layout in recipe.layouts for each in layout.subterms if key in each.factors)
+    return subterm.widths[subterm.factors.index(key)]
+
+
+def _reference_first(recipe: Recipe, key: str) -> list[Any]:
+    """The factor's levels, starting with the one that its treatment contrast leaves out."""
+    layout = next(layout for layout in recipe.layouts if key in layout.levels)
+    levels, reference = list(layout.levels[key]), 0
+    for subterm in layout.subterms:
+        if key in subterm.codings and len(empty := np.flatnonzero(abs(subterm.codings[key]).sum(axis=1) == 0)):
+            reference = int(empty[0])
+            break
+    return [levels.pop(reference), *levels]
+
+
+def filled(like: Any, value: Any, size: int) -> Any:
+    """A column that holds one value, with the dtype of the column that it replaces where that can hold it."""
+    if isinstance(like.dtype, pd.CategoricalDtype) and value in like.categories:
+        return pd.Categorical.from_codes(np.full(size, like.categories.get_loc(value)), dtype=like.dtype)
+    one = plain_array(pd.Series([value]))
+    return one[np.zeros(size, dtype=np.intp)]

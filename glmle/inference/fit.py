@@ -1,0 +1,197 @@
+"""An estimate together with its data, and the figures that follow from the two."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.arrays import Array, PerRow
+from glmle.design.basis import Columns
+from glmle.design.dataset import Dataset, Part
+from glmle.design.matrix import Block, Design
+from glmle.design.rows import Rows
+from glmle.distributions.base import Distribution
+from glmle.distributions.family import Family
+from glmle.errors import ConvergenceError, DataError, NoEstimateError
+from glmle.likelihood import Likelihood, Problem
+from glmle.optimize.estimate import Estimate
+from glmle.optimize.function import FunctionProblem
+from glmle.optimize.methods import maximum
+from glmle.optimize.solve import Request, informative
+
+
+@dataclass
+class Specification:
+    """A distribution and its data; or, for `maximize`, a plain function."""
+
+    names: list[str]
+    _distribution: Distribution | None = None
+    _dataset: Dataset | None = None
+    function: FunctionProblem | None = None
+
+    @property
+    def dataset(self) -> Dataset:
+        if self._dataset is None:
+            raise DataError("This needs a model's rows, and a plain function has none. Use glmle.MLE for that.")
+        return self._dataset
+
+    @property
+    def distribution(self) -> Distribution:
+        assert self.dataset and self._distribution
+        return self._distribution
+
+    @property
+    def family(self) -> Family | None:
+        return self._distribution if isinstance(self._distribution, Family) else None
+
+    @property
+    def free_dispersion(self) -> bool:
+        return self.family is not None and self.family.free_dispersion
+
+    @property
+    def nobs(self) -> float:
+        return np.nan if self._dataset is None else self._dataset.nobs
+
+    @property
+    def problem(self) -> Problem:
+        dataset = self.dataset
+        return Problem(self.distribution, dataset.sample, [layout.columns for layout in dataset.recipe.layouts])
+
+    @cached_property
+    def constant(self) -> float:
+        """The part of the log-likelihood that is free of the parameters."""
+        if self.function:
+            return 0.0
+        distribution = self.distribution
+        return self.dataset.sample.sum(lambda rows: [rows.total(distribution.constant(rows.response))])[0]
+
+    def plug_in_dispersion(self, value: float) -> float:
+        """The dispersion at which R evaluates a GLM's log-likelihood: the deviance over the count."""
+        family = self.family
+        if family is None or not family.free_dispersion:
+            return 1.0
+        count = self.nobs
+        if family.sizes_are_counts:
+            (count,) = self.dataset.sample.sum(lambda rows: [rows.total(rows.response.get("size", 1.0))])
+        return max(-2 * value, 0.0) / count
+
+    def loglike(self, value: float) -> float:
+        """The log-likelihood to report, given its kernel."""
+        family = self.family
+        if family is None or not family.free_dispersion:
+            return float(value + self.constant)
+        if family.quasi or np.isnan(value):
+            return np.nan
+        dispersion = self.plug_in_dispersion(value)
+        if not dispersion:
+            return np.inf
+        (saturated,) = self.dataset.sample.sum(lambda rows: [rows.total(family.saturated(rows.response, dispersion))])
+        return float(value / dispersion + saturated)
+
+
+@dataclass
+class Fit:
+    spec: Specification
+    estimate: Estimate
+    # Figures that took a pass over the data. They are saved, and outlive the data.
+    figures: dict[str, Any] = field(default_factory=dict)
+
+    def _figure(self, name: str, compute: Callable[[], Any]) -> Any:
+        if name not in self.figures:
+            self.figures[name] = compute()
+        return self.figures[name]
+
+    def compute_figures(self) -> None:
+        """Everything that a summary needs."""
+        _ = self.llf, self.path_loglikes
+        if self.spec.function is None:
+            _ = self.llnull, self.dispersion, self.tally
+
+    @property
+    def llf(self) -> float:
+        return self._figure("llf", lambda: self.spec.loglike(self.estimate.value))
+
+    @property
+    def path_loglikes(self) -> list[float]:
+        return self._figure("path", lambda: [self.spec.loglike(value) for _, value in self.estimate.path])
+
+    @property
+    def llnull(self) -> float:
+        return self._figure("llnull", lambda: self.spec.loglike(self.null_value))
+
+    @property
+    def null_value(self) -> float:
+        return self._figure("null_value", self._fit_null)
+
+    @property
+    def tally(self) -> dict[str, int]:
+        return self._figure("tally", self.spec.dataset.tally)
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate where the family has a dispersion to estimate, otherwise 1."""
+        return self._figure("dispersion", self._pearson_dispersion) if self.spec.free_dispersion else 1.0
+
+    @property
+    def df_resid(self) -> float:
+        return self.spec.nobs - self.estimate.rank
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.spec.function is None and self.spec.dataset.recipe.layouts[0].intercept is not None
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """The log-likelihood of the informative rows, in the estimate's coordinates."""
+        return Likelihood(informative(self.spec.problem, self.estimate), self.estimate.coordinates)
+
+    def refit(self, fixed: Mapping[int, float], start: Array | None = None) -> Estimate:
+        """The maximum with some parameters held, under the same penalty."""
+        request = Request(fixed, start, start_is_hint=True, firth=self.estimate.penalty is not None)
+        return maximum(self.spec.function or self.spec.problem, request)
+
+    def row_wise(self, function: Callable[[Rows, list[Block], list[PerRow]], PerRow], name: str | None = None) -> Any:
+        """`function(rows, blocks, etas)` for each fitted row, as a Series; on Dask, a lazy one."""
+        estimate = self.estimate
+
+        def of_block(rows: Rows) -> PerRow:
+            blocks = estimate.coordinates.load(rows)
+            return function(rows, blocks, estimate.etas(rows, blocks, fitted=True))
+
+        def of_part(part: Part) -> pd.Series:
+            values = part.rows.join(of_block) if part.rows.size else np.zeros(0)
+            return pd.Series(values, index=part.reading.table.index.view(), name=name, copy=False)
+
+        return self.spec.dataset.parts.rowwise(of_part)
+
+    def _fit_null(self) -> float:
+        """As in R: the offset, with an intercept if the formula has one; and no covariates on the other predictors."""
+        problem = self.spec.problem
+        widths = [int(self.has_intercept)] + [1] * (len(problem.columns) - 1)
+        columns = [Columns(np.arange(width), 0 if width else None, np.arange(0)) for width in widths]
+        sample = problem.sample.map(
+            lambda rows: replace(rows, designs=[Design.constant(rows.size, width) for width in widths])
+        )
+        try:
+            return maximum(Problem(problem.distribution, sample, columns), Request()).value
+        except NoEstimateError as error:
+            return 0.0 if error.separated else np.nan
+        except (ConvergenceError, DataError):
+            return np.nan
+
+    def _pearson_dispersion(self) -> float:
+        family, estimate = self.spec.family, self.estimate
+        assert family is not None
+
+        def squares(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
+            if estimate.weights_at is None:
+                return [rows.total(family.residual("pearson", rows.response, etas) ** 2)]
+            (weight,) = family.information(rows.response, estimate.coordinates.etas(rows, blocks, estimate.weights_at))
+            return [rows.total(weight * family.residual("working", rows.response, etas) ** 2)]
+
+        return float(self.likelihood.sum(estimate.theta, squares)[0] / self.df_resid) if self.df_resid > 0 else np.nan

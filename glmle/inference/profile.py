@@ -1,0 +1,98 @@
+"""Profile-likelihood intervals."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+from scipy import special
+from scipy.optimize import brentq
+
+from glmle.arrays import Array
+from glmle.errors import ConvergenceError, DataError, NoEstimateError
+from glmle.inference.fit import Fit
+from glmle.inference.ratio_tests import height
+from glmle.inference.wald import check_alpha
+
+# Stands for the root of a value at which the model cannot be fitted at all.
+IMPOSSIBLE = 1e3
+MOST_DOUBLINGS = 60
+
+
+class Profile:
+    """One parameter's log-likelihood, maximised over the others."""
+
+    def __init__(self, fit: Fit, position: int) -> None:
+        self.fit, self.position = fit, position
+        estimate = fit.estimate
+        transform = estimate.coordinates.transform
+        covariances = transform @ (estimate.inverse_information @ transform[position])
+        variance = covariances[position] * fit.dispersion
+        if variance > 0 and estimate.has_wald_error(np.eye(1, len(transform), position))[0]:
+            self.error, self.ridge = np.sqrt(variance), covariances / covariances[position]
+        else:
+            size = np.concatenate([basis.sizes for basis in estimate.coordinates.bases])[position]
+            self.error, self.ridge = 0.1 * (abs(estimate.solution[position]) or 1 / size), None
+        self.drop = cache(self._drop)
+        self.failures: list[Exception] = []
+
+    def _drop(self, value: float) -> float:
+        """How far the profile at this value is below the maximum."""
+        fit, estimate, j = self.fit, self.fit.estimate, self.position
+        start = None
+        if self.ridge is not None and estimate.limit is None:
+            start = estimate.solution + self.ridge * (value - estimate.solution[j])
+        if fit.spec.function is not None:
+            start = estimate.solution if start is None else start
+            moved = np.where(np.arange(len(start)) == j, value, start)
+            start = start if np.isfinite(fit.spec.function.value(moved)) else estimate.solution
+        try:
+            refit = fit.refit({**dict.fromkeys(estimate.aliased.tolist(), 0.0), j: value}, start)
+        except (DataError, NoEstimateError, ConvergenceError) as error:
+            if isinstance(error, ConvergenceError) or getattr(error, "adrift", None):
+                self.failures.append(error)
+            return np.inf
+        return (height(estimate) - height(refit)) / fit.dispersion
+
+    def root(self, value: float) -> float:
+        return min(np.sqrt(2 * max(self.drop(value), 0)), IMPOSSIBLE)
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        check_alpha(alpha)
+        cutoff, best = -special.ndtri(alpha / 2), self.fit.estimate.params[self.position]
+        if np.isnan(best) or not self.fit.dispersion > 0:
+            return np.nan, np.nan
+        if np.isfinite(best):
+            return self._end(best, -1, cutoff, 0.0), self._end(best, 1, cutoff, 0.0)
+        # The interval is open towards the infinite estimate. Walk that way to find a value inside it.
+        side, inside = int(np.sign(best)), self.fit.estimate.solution[self.position]
+        for doubling in range(MOST_DOUBLINGS):
+            if self.root(inside) < cutoff:
+                break
+            inside += side * self.error * 2**doubling
+        end = self._end(inside, -side, cutoff, self.root(inside))
+        return (end, np.inf) if side > 0 else (-np.inf, end)
+
+    def _end(self, inside: float, side: int, cutoff: float, root: float) -> float:
+        first, reach = inside, cutoff * self.error
+        for doubling in range(MOST_DOUBLINGS):
+            outside = first + side * reach
+            if self.root(outside) > cutoff:
+                break
+            if doubling > 3 and root > 1e-3 and abs(self.root(outside) - root) < 1e-7:
+                return side * np.inf
+            inside, root = outside, self.root(outside)
+            # The root is nearly straight, so the first correction usually lands just beyond the end.
+            reach *= min(1.02 * cutoff / max(root, 1e-9), 2) if doubling == 0 else 2
+        else:
+            return side * np.inf
+        known = {inside: root}
+        end = brentq(lambda x: (known[x] if x in known else self.root(x)) - cutoff, inside, outside, xtol=1e-8 * reach)
+        if self.failures and abs(self.root(end) - cutoff) > 1e-3:
+            name = self.fit.spec.names[self.position]
+            raise ConvergenceError(f"The profile of {name} cannot be followed beyond {end:g}: {self.failures[-1]}")
+        return end
+
+
+def profile_intervals(fit: Fit, positions: Array, alpha: float) -> Array:
+    return np.array([Profile(fit, int(j)).interval(alpha) for j in positions]).reshape(-1, 2)

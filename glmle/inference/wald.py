@@ -1,0 +1,159 @@
+"""Wald tests and intervals, and the delta method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+from scipy import special
+from statsmodels.stats.contrast import ContrastResults
+
+from glmle.arrays import Array, PerRow
+from glmle.errors import DataError
+from glmle.inference.covariance import Uncertainty
+from glmle.optimize.estimate import mixed
+
+
+def check_alpha(alpha: float) -> None:
+    if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
+        raise DataError(f"alpha must lie between 0 and 1, such as 0.05 for a 95% interval, not {alpha!r}.")
+
+
+@dataclass
+class Reference:
+    """The law of a standardised estimate: t with `df` degrees of freedom, or normal if that is None."""
+
+    df: float | None
+
+    @property
+    def letter(self) -> str:
+        return "z" if self.df is None else "t"
+
+    def pvalues(self, statistics: PerRow) -> PerRow:
+        return 2 * (
+            special.ndtr(-np.abs(statistics)) if self.df is None else special.stdtr(self.df, -np.abs(statistics))
+        )
+
+    def critical(self, alpha: float) -> float:
+        check_alpha(alpha)
+        return -(special.ndtri(alpha / 2) if self.df is None else special.stdtrit(self.df, alpha / 2))
+
+    def table(self, estimates: Array, errors: Array, alpha: float, index: Any) -> pd.DataFrame:
+        with np.errstate(all="ignore"):
+            statistics, margin = estimates / errors, self.critical(alpha) * errors
+            columns = [estimates, errors, statistics, self.pvalues(statistics), estimates - margin, estimates + margin]
+        return pd.DataFrame(
+            dict(zip(["estimate", "se", "statistic", "pvalue", "lower", "upper"], columns)), index=index
+        )
+
+
+def interval_within(value: PerRow, margin: PerRow, lowest: PerRow, highest: PerRow) -> tuple[PerRow, PerRow]:
+    """A Wald interval formed on the log or logit scale, so that it stays inside a range."""
+    with np.errstate(all="ignore"):
+        below, above = np.subtract(value, lowest), np.subtract(highest, value)
+        ends = []
+        for side in (-1, 1):
+            stretch = np.exp(side * margin * (1 / below + 1 / above))
+            end = np.where(np.isinf(below), value + side * margin, lowest + below * stretch)
+            end = np.where(np.isinf(below) & np.isfinite(above), highest - above / stretch, end)
+            share = 1 / (1 + above / (below * stretch))
+            end = np.where(np.isfinite(below + above), lowest + (below + above) * share, end)
+            # A value that has rounded to a bound has no room on that side.
+            ends.append(np.where((below > 0) & (above > 0), end, np.clip(value + side * margin, lowest, highest)))
+    return ends[0], ends[1]
+
+
+def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """R and q of the hypothesis R b = q, from anything that statsmodels accepts."""
+    if isinstance(hypothesis, pd.Series | pd.DataFrame):
+        labelled = hypothesis.to_frame().T if isinstance(hypothesis, pd.Series) else hypothesis
+        known = labelled.columns.isin(names).all()
+        hypothesis = (labelled.reindex(columns=names, fill_value=0) if known else labelled).to_numpy(dtype=float)
+    try:
+        parsed = patsy.DesignInfo(list(names)).linear_constraint(hypothesis)
+    except (patsy.PatsyError, ValueError, TypeError) as error:
+        raise DataError(f"The hypothesis cannot be read against the {len(names)} parameters: {error}") from error
+    return parsed.coefs, parsed.constants[:, 0]
+
+
+def _effects(uncertainty: Uncertainty, matrix: Array) -> Array:
+    return matrix @ uncertainty.estimate.solution + uncertainty.estimate.departures(matrix)
+
+
+def t_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_t: bool, df: float) -> ContrastResults:
+    effects, errors = _effects(uncertainty, matrix), uncertainty.errors(matrix)
+    with np.errstate(all="ignore"):
+        statistics = (effects - values) / errors
+    if use_t:
+        return ContrastResults(effect=effects, t=statistics, sd=errors, df_denom=df)
+    return ContrastResults(effect=effects, statistic=statistics, sd=errors, df_denom=df, distribution="norm")
+
+
+def wald_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_f: bool, df: float) -> ContrastResults:
+    """The joint test. Redundant constraints are not counted; one that is not estimable makes the statistic NaN."""
+    effects, covariance = _effects(uncertainty, matrix) - values, uncertainty.of(matrix)
+    statistic, count = np.nan, len(matrix)
+    if np.isfinite(covariance).all() and count and covariance.diagonal().min() > 0:
+        # Orthonormal constraints keep nearly collinear coefficients from looking redundant.
+        working = (
+            matrix @ uncertainty.estimate.coordinates.transform * np.sqrt(uncertainty.covariance.matrix.diagonal())
+        )
+        sizes = np.linalg.norm(working, axis=1)
+        mixing, strengths, directions = np.linalg.svd(working / sizes[:, None], full_matrices=False)
+        count = int(np.count_nonzero(strengths > 1e-13 * strengths[0]))
+        directions = directions[:count] / np.sqrt(uncertainty.covariance.matrix.diagonal())
+        gaps = (effects / sizes) @ mixing[:, :count] / strengths[:count]
+        variances, axes = np.linalg.eigh(directions @ uncertainty.covariance.matrix @ directions.T)
+        # With fewer clusters than constraints the covariance is singular, and there is no test.
+        if variances[0] > 1e-13 * variances[-1]:
+            statistic = float(((gaps @ axes) ** 2 / variances).sum())
+    if use_f:
+        return ContrastResults(F=statistic / max(count, 1), df_denom=df, df_num=count)
+    return ContrastResults(chi2=statistic, df_denom=count, statistic=statistic, distribution="chi2", distargs=(count,))
+
+
+def delta_method(uncertainty: Uncertainty, function: Callable[[Array], Array]) -> tuple[Array, Array]:
+    """A function's values at the estimate, and their standard errors."""
+    estimate, covariance = uncertainty.estimate, uncertainty.covariance.matrix
+    at = estimate.solution
+    with np.errstate(all="ignore"):
+        values = function(at)
+        if not np.isfinite(covariance).all():
+            return values, values * np.nan
+        scale = np.sqrt(np.abs(covariance.diagonal())) + 1e-150
+        variances, axes = np.linalg.eigh(covariance / scale / scale[:, None])
+        # Each of these moves the estimate by one standard error, independently of the others.
+        moves = (estimate.coordinates.transform @ (scale[:, None] * axes * np.sqrt(np.maximum(variances, 0)))).T
+        slopes = np.array([_slope(function, at, move) for move in moves]).reshape(len(moves), len(values))
+        errors = np.sqrt((slopes**2).sum(axis=0))
+
+        def varies(direction: Array) -> Array:
+            moved = function(at + direction)
+            return ~(np.abs(moved - values) <= 1e-9 * (np.abs(values) + errors))
+
+        if estimate.edge is not None:
+            confined = estimate.edge.any(axis=0)
+            errors[varies(mixed(np.diag(confined * (np.abs(at) + 1e-3) / 100)))] = np.nan
+        unusable = np.zeros(len(values), dtype=bool)
+        if estimate.limit is not None:
+            unusable |= varies(mixed(estimate.limit.null))
+        if len(estimate.aliased):
+            unusable |= varies(mixed(np.eye(len(at))[:, estimate.aliased])) & varies(mixed(estimate.alias_null))
+        if unusable.any():
+            values = np.where(unusable, function(estimate.params), values)
+    return values, np.where(unusable, np.nan, errors)
+
+
+def _slope(function: Callable[[Array], Array], at: Array, move: Array) -> Array:
+    """A central difference with Richardson's correction, shortened until that correction is small."""
+    step = 1e-2
+    for _ in range(5):
+        near, far = ((function(at + h * move) - function(at - h * move)) / (2 * h) for h in (step, 2 * step))
+        if (np.abs(near - far) <= 1e-4 * np.abs(near)).all():
+            break
+        step /= 5
+    return near + (near - far) / 3
