@@ -1,0 +1,44 @@
+"""Maximum-likelihood regression from formulas: logit, other GLMs, Tobit and censored models, with R's numbers."""
+
+from typing import Any
+
+from glmle.distributions.base import Derivatives, Distribution
+from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
+from glmle.models import saved
+from glmle.models.continuous import Censored, Gamma, Normal, Tobit
+from glmle.models.custom import MLE
+from glmle.models.discrete import Logit, NegativeBinomial, Poisson, Probit
+from glmle.models.function import maximize
+from glmle.models.glm import GLM
+from glmle.report.side_by_side import table
+from glmle.results import MLEResults, lr_test
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "GLM",
+    "MLE",
+    "Censored",
+    "ConvergenceError",
+    "DataError",
+    "Derivatives",
+    "Distribution",
+    "Gamma",
+    "Logit",
+    "MLEResults",
+    "NegativeBinomial",
+    "NoEstimateError",
+    "Normal",
+    "Poisson",
+    "Probit",
+    "SeparationWarning",
+    "Tobit",
+    "lr_test",
+    "maximize",
+    "table",
+]
+
+
+def _restore(state: dict[str, Any]) -> Any:
+    """Every pickle names this function and no other part of glmle, so it must keep its name and place."""
+    return saved.restore(state)

@@ -1,0 +1,1 @@
+"""The public classes: each picks a distribution and reads its options."""

@@ -1,0 +1,277 @@
+"""What every model shares: statsmodels' interface, fitting and saving."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import GenericLikelihoodModel
+
+from glmle import storage
+from glmle.arrays import Array
+from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, check_choice, check_keywords
+from glmle.inference.covariance import check_request, covariance
+from glmle.inference.fit import Fit, Specification
+from glmle.optimize.estimate import Estimate
+from glmle.optimize.methods import METHODS, maximum
+from glmle.optimize.solve import Request
+from glmle.report.notes import limit_note
+from glmle.results import MLEResults, trace_frame
+
+
+class ModelData:
+    """The labels that statsmodels and its neighbours look for in `model.data`."""
+
+    def __init__(self, model: Model) -> None:
+        self._spec = model._spec
+        self.xnames = self.param_names = self.cov_names = model.exog_names
+        self.ynames = model.endog_names
+
+    @cached_property
+    def design_info(self) -> Any:
+        return self._spec.dataset.recipe.layouts[0].design_info()
+
+    @property
+    def model_spec(self) -> Any:
+        return self.design_info
+
+    @property
+    def row_labels(self) -> pd.Index:
+        return self._spec.dataset.only_part("row_labels").reading.table.index
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A copy of the fitted rows of the columns that the model reads."""
+        table = self._spec.dataset.only_part("frame").reading.table
+        columns = {name: table.values(name) for name in self._spec.dataset.recipe.columns}
+        return pd.DataFrame({name: x for name, x in columns.items() if x.ndim == 1}, index=table.index, copy=True)
+
+
+class Model(GenericLikelihoodModel):
+    """A likelihood with named parameters. statsmodels' own constructor is never run, since it builds the design."""
+
+    _spec: Specification
+    # Whether the input had labels, so that the output should.
+    _labelled = True
+    _information = "observed"
+    formula: str | None = None
+
+    @property
+    def title(self) -> str:
+        """What the summary calls the model."""
+        return type(self).__name__
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of all the parameters."""
+        return list(self._spec.names)
+
+    @cached_property
+    def data(self) -> ModelData:
+        return ModelData(self)
+
+    def initialize(self) -> None:
+        """Nothing is left to do after construction."""
+
+    def nloglike(self, params: Any) -> float:
+        """Minus the log-likelihood."""
+        return -self.loglike(params)
+
+    def information(self, params: Any) -> Array:
+        """The observed information: minus the Hessian."""
+        return -self.hessian(params)
+
+    def expandparams(self, params: Any) -> Any:
+        """The parameters themselves, since none is ever held fixed."""
+        return params
+
+    reduceparams = expandparams
+
+    def hessian_factor(self, *args: Any, **options: Any) -> Any:
+        """Not available: a model may have several predictors. Use `hessian`."""
+        raise NotImplementedError("glmle has no hessian_factor; use hessian(params).")
+
+    def _vector(self, params: Any, what: str = "params") -> Array:
+        """Parameters given in order, or by name in a dict or a Series."""
+        names = self._spec.names
+        if isinstance(params, Mapping) or (isinstance(params, pd.Series) and params.index.inferred_type == "string"):
+            check_keywords(what, params.keys(), names)
+            if absent := [name for name in names if name not in params]:
+                raise DataError(f"{what} has no value for {', '.join(absent)}.")
+            params = [params[name] for name in names]
+        try:
+            vector = np.array(params, dtype=float, ndmin=1)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{what} must be numbers: {error}") from error
+        if vector.shape != (len(names),):
+            raise DataError(f"{what} must have {len(names)} values, for {', '.join(names[:12])}; it has {vector.size}.")
+        return vector
+
+    def _check_method(self, method: str, penalty: str | None) -> None:
+        if method == "irls":
+            raise DataError("method='irls' replays R's glm, so it is only for glmle.GLM.")
+        if penalty is not None:
+            raise DataError("penalty='firth' is only for binomial and Poisson models.")
+
+    def fit(
+        self,
+        start_params: Any = None,
+        method: str = "newton",
+        maxiter: int | None = None,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        penalty: str | None = None,
+        *,
+        disp: bool = False,
+        tol: float | None = None,
+        use_t: bool | None = None,
+        grid: Any = None,
+        **unknown: Any,
+    ) -> MLEResults:
+        """Find the maximum of the likelihood.
+
+        Parameters
+        ----------
+        start_params : sequence, dict or Series, optional
+            Where to start. None is needed.
+        method : str
+            ``"newton"``; ``"irls"`` for R's printed digits (`GLM` only); ``"closed_form"``; ``"grid"``;
+            ``"refine"``; or one of SciPy's optimisers: ``"bfgs"``, ``"lbfgs"``, ``"cg"``, ``"ncg"``, ``"nm"``,
+            ``"powell"``, ``"basinhopping"``, ``"minimize"``.
+        maxiter : int, optional
+            The most steps to take; 200 for Newton's method and 25 for IRLS.
+        cov_type : str, optional
+            The kind of covariance; see `MLEResults.get_robustcov_results`.
+        cov_kwds : dict, optional
+            Its options, such as ``{"groups": "firm"}``.
+        penalty : {"firth"}, optional
+            Firth's bias-reducing penalty, for binomial and Poisson models.
+        disp : bool
+            Print each step.
+        tol : float, optional
+            Stop within this many standard errors of the maximum. For IRLS it is R's ``epsilon``.
+        use_t : bool, optional
+            Use t and F tests instead of z and chi-square. By default, only where a GLM's dispersion is estimated.
+        grid : dict, optional
+            The values of each parameter, for ``"grid"``; another method starts from the grid's best point.
+
+        Returns
+        -------
+        MLEResults
+
+        Raises
+        ------
+        NoEstimateError
+            If the likelihood has no maximum.
+        ConvergenceError
+            If the method ends more than 0.01 standard errors from it.
+
+        Warns
+        -----
+        SeparationWarning
+            If some estimates are infinite.
+        """
+        unknown.pop("full_output", None)
+        check_keywords("fit", unknown, Model.fit.__code__.co_varnames[1:11])
+        check_choice("method", method, METHODS)
+        if penalty is not None:
+            check_choice("penalty", penalty, ["firth"])
+        self._check_method(method, penalty)
+        cov_options = dict(cov_kwds or {})
+        use_t = cov_options.pop("use_t", use_t)
+        check_request(cov_type, cov_options)
+        if maxiter is not None and not (isinstance(maxiter, int | np.integer) and maxiter >= 0):
+            raise DataError(f"maxiter must be a whole number that is not negative, not {maxiter!r}.")
+        if tol is not None and not (isinstance(tol, int | float) and tol > 0):
+            raise DataError(f"tol must be a positive number, not {tol!r}.")
+        start = None if start_params is None else _finite_start(self._vector(start_params, "start_params"))
+
+        request = Request(start=start, maxiter=maxiter, tol=tol, firth=penalty is not None)
+        fit = Fit(self._spec, self._estimate(request, method, self._axes(grid, method), disp))
+        results = MLEResults(self, fit, covariance(fit, self._information, cov_type, cov_options), use_t)
+        if disp:
+            print(results.trace.to_string())
+        if note := limit_note(self._spec, fit.estimate):
+            warnings.warn(note, SeparationWarning, stacklevel=2)
+        return results
+
+    def _axes(self, grid: Any, method: str) -> Sequence[Array] | None:
+        names = self._spec.names
+        if grid is None and method != "grid":
+            return None
+        if not isinstance(grid, Mapping):
+            if grid is None or len(names) > 1:
+                raise DataError(f"A grid search needs grid={{name: values}}, with values for {', '.join(names)}.")
+            grid = {names[0]: grid}
+        check_keywords("grid", grid, names)
+        axes = [np.array(grid.get(name, []), dtype=float).ravel() for name in names]
+        if empty := [name for name, axis in zip(names, axes) if not len(axis) or not np.isfinite(axis).all()]:
+            raise DataError(f"grid needs finite values for every parameter, and lacks them for {', '.join(empty)}.")
+        return axes
+
+    def _estimate(self, request: Request, method: str, axes: Sequence[Array] | None, disp: bool) -> Estimate:
+        """The estimate, with the parameters' names put into any error."""
+        spec = self._spec
+        try:
+            return maximum(spec.function or spec.problem, request, method, axes)
+        except ConvergenceError as error:
+            params, values = zip(*error.trace)
+            error.trace = trace_frame(spec.names, params, [spec.loglike(value) for value in values])
+            if disp:
+                print(error.trace.to_string())
+            raise
+        except NoEstimateError as error:
+            message = str(error)
+            if error.adrift:
+                message += f" The parameters concerned are {', '.join(spec.names[j] for j in error.adrift[:10])}."
+            if error.separated:
+                message += " " + self._separation_advice
+            raise NoEstimateError(message) from None
+
+    @property
+    def _separation_advice(self) -> str:
+        return "Every row is a zero count, or is censored on a side that the predictors can foretell."
+
+    def _without_data(self) -> Model:
+        stripped = copy(self)
+        for cached in ("data", "exog", "endog"):
+            vars(stripped).pop(cached, None)
+        dataset = self._spec._dataset
+        stripped._spec = replace(self._spec, _dataset=dataset and dataset.without_data())
+        return stripped
+
+    def __copy__(self) -> Model:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: Any) -> Model:
+        # A model never changes, and going through its saved form would lose a function that has no name.
+        return copy(self)
+
+    def _state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _saved(self) -> dict[str, Any]:
+        # A user's subclass may be gone by the time of loading, so the nearest public class stands by.
+        public = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("glmle."))
+        return {"class": public.__name__, "subclass": None if type(self) is public else type(self), **self._state()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import glmle
+
+        return glmle._restore, (storage.stamped(model=self._saved()),)
+
+
+def _finite_start(start: Array) -> Array:
+    """The parameters of an earlier fit may hold NaN for an aliased column, or an infinite estimate."""
+    return np.nan_to_num(start, nan=0.0, posinf=0.0, neginf=0.0)

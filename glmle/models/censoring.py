@@ -1,0 +1,163 @@
+"""Reading the statements of censoring and truncation, and refusing those that contradict one another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.design.dataset import Outcome
+from glmle.design.matrix import for_each_row
+from glmle.design.reading import Reading
+from glmle.design.recipe import Recipe, Seen, option_key
+from glmle.design.rows import Rows
+from glmle.errors import DataError
+from glmle.models.outcomes import only_response
+
+LEFT, RIGHT, EVENT = option_key("left"), option_key("right"), option_key("event")
+FLOOR, CEILING = option_key("truncate_left"), option_key("truncate_right")
+
+
+@dataclass
+class CensoredOutcome(Outcome):
+    positive: bool = False
+    side: str = "right"
+    # What which="mean" stands for.
+    mean: str = "latent"
+    # Whether an unstated left limit is 0, as for Tobit.
+    assumes_zero: bool = False
+    # Whether the limits say where any row would have been censored.
+    limits_known: bool = True
+    description: str = ""
+
+    def usable(self, reading: Reading, keys: Sequence[str]) -> Reading:
+        if len(keys) != 2:
+            return reading
+        lower, upper = (reading.numbers(key) for key in keys)
+        unknown = ~(lower > -np.inf) & ~(upper < np.inf)
+        if not unknown.any():
+            return reading
+        return replace(reading.take(~unknown), incomplete=reading.incomplete + int(unknown.sum()))
+
+    def survey(self, reading: Reading, keys: Sequence[str]) -> Any:
+        if not self.assumes_zero or LEFT in reading.values:
+            return None
+        y = reading.numbers(keys[0])
+        return y.min(), np.count_nonzero(y == 0)
+
+    def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
+        name, stated = recipe.variables[recipe.response[0]].expression.text, {*recipe.variables, *recipe.constants}
+        if len(recipe.response) == 2 and (extra := stated & {LEFT, RIGHT, EVENT}):
+            raise DataError(
+                f"Two bounds already state the censoring, so {' and '.join(sorted(extra))} contradicts them."
+            )
+        self.limits_known = len(recipe.response) == 1 and (EVENT not in stated or option_key(self.side) in stated)
+        if self.assumes_zero and len(recipe.response) == 1 and not stated & {LEFT, EVENT}:
+            lowest, zeros = min(each[0] for each in surveys), sum(each[1] for each in surveys)
+            if RIGHT not in stated and lowest < 0:
+                raise DataError(
+                    f"{name} has negative values, so the usual limit of 0 cannot be assumed. "
+                    "State left= (or left=-np.inf for none), right= or event=."
+                )
+            if RIGHT in stated and lowest == 0 and zeros > 1:
+                raise DataError(
+                    f"{name} has {zeros} responses at its minimum of 0, and only right= is given. "
+                    "Add left=0 if they are censored, as R would assume, or left=-np.inf if not."
+                )
+            if RIGHT not in stated:
+                recipe.constants[LEFT] = np.float64(0)
+        statements = [
+            key + (f"{recipe.constants[key]:g}" if key in recipe.constants else recipe.variables[key].expression.text)
+            for key in (LEFT, RIGHT, EVENT, FLOOR, CEILING)
+            if key in recipe.constants or key in recipe.variables
+        ]
+        self.description = ", ".join(statements)
+
+    def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
+        key = keys[0]
+        if len(keys) == 2:
+            lower, upper = self._from_bounds(reading, keys)
+        else:
+            lower, upper = self._from_limits(reading, only_response(keys, reading))
+        if self.positive:
+            if not lower.min() > 0:
+                reading.refuse((lower < 0) & (lower > -np.inf), key, "is negative, which this distribution cannot be,")
+            advice = "Only a row censored on the right can be at zero; a value below a limit needs a positive left=."
+            reading.refuse(upper <= 0, keys[-1], "must be positive, but is zero or negative", advice)
+        return self._truncated(reading, key, lower, upper)
+
+    def _from_bounds(self, reading: Reading, keys: Sequence[str]) -> tuple[Array, Array]:
+        lower, upper = (reading.numbers(key) for key in keys)
+        lower, upper = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+        reading.refuse(lower > upper, keys[0], f"is above its upper bound {reading.labels[keys[1]]}")
+        reading.refuse(lower == np.inf, keys[0], "is a lower bound of +inf")
+        reading.refuse(upper == -np.inf, keys[1], "is an upper bound of -inf")
+        return lower, upper
+
+    def _from_limits(self, reading: Reading, key: str) -> tuple[Array, Array]:
+        y = reading.numbers(key)
+        left, right, event = (reading.numbers(option) for option in (LEFT, RIGHT, EVENT))
+        if left is not None and right is not None:
+            reading.refuse(
+                left >= right, LEFT, f"is a left limit that is not below the right limit {reading.labels[RIGHT]}"
+            )
+        below, above = np.False_, np.False_
+        if left is not None:
+            reading.refuse(left == np.inf, LEFT, "is a left limit of +inf")
+            below, y = y <= left, np.maximum(y, left)
+        if right is not None:
+            reading.refuse(right == -np.inf, RIGHT, "is a right limit of -inf")
+            above, y = y >= right, np.minimum(y, right)
+        if event is not None:
+            advice = "Say which code is the event, as in event='status == 2'."
+            reading.refuse((event != 0) & (event != 1), EVENT, "is neither 0 nor 1", advice)
+            flagged = for_each_row(event == 0, len(y))
+            if left is not None or right is not None:
+                reading.refuse(~flagged & (below | above), EVENT, "says exact, but a limit says censored,")
+            below, above = (below | flagged, above) if self.side == "left" else (below, above | flagged)
+            reading.refuse(below & above, EVENT, f"says censored on the {self.side}, but a limit says the other side,")
+        return _opened(y, below, -np.inf), _opened(y, above, np.inf)
+
+    def _truncated(self, reading: Reading, key: str, lower: Array, upper: Array) -> dict[str, PerRow]:
+        floor, ceiling = reading.numbers(FLOOR), reading.numbers(CEILING)
+        response = {"lower": lower, "upper": upper}
+        if floor is not None and ceiling is not None:
+            reading.refuse(
+                floor >= ceiling, FLOOR, f"is a truncation bound that is not below {reading.labels[CEILING]}"
+            )
+        if floor is not None:
+            outside = (upper < floor) | ((upper == floor) & (lower < upper)) | ((upper == np.inf) & (lower < floor))
+            reading.refuse(
+                outside, key, f"lies below its truncation bound {reading.labels[FLOOR]}, so could not be seen,"
+            )
+            response |= {"lower": np.maximum(lower, floor), "truncate_left": floor}
+        if ceiling is not None:
+            outside = (
+                (lower > ceiling) | ((lower == ceiling) & (lower < upper)) | ((lower == -np.inf) & (upper > ceiling))
+            )
+            reading.refuse(
+                outside, key, f"lies above its truncation bound {reading.labels[CEILING]}, so could not be seen,"
+            )
+            response |= {"upper": np.minimum(upper, ceiling), "truncate_right": ceiling}
+        return response
+
+    def tally(self, rows: Rows) -> dict[str, PerRow]:
+        response = rows.response
+        exact = response["lower"] == response["upper"]
+        right = ~exact & (response["upper"] >= response.get("truncate_right", np.inf))
+        floor = np.maximum(response.get("truncate_left", -np.inf), 0 if self.positive else -np.inf)
+        left = ~exact & ~right & (response["lower"] <= floor)
+        return {"exact": exact, "left": left, "right": right, "interval": ~(exact | left | right)}
+
+    def notes(self, name: str) -> list[str]:
+        return [f"Censoring and truncation: {self.description}."] if self.description else []
+
+
+def _opened(y: Array, mask: PerRow, end: float) -> Array:
+    if not mask.any():
+        return y
+    # Branch-free, since np.where is slow on a mask with no pattern.
+    return y + np.array([0.0, end]).take(mask.view(np.int8))

@@ -1,0 +1,91 @@
+"""Regression by a likelihood of the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from glmle.design.dataset import Outcome
+from glmle.design.expression import Unavailable
+from glmle.distributions.base import Distribution
+from glmle.distributions.custom import Custom
+from glmle.errors import DataError, check_keywords
+from glmle.models.inputs import Inputs
+from glmle.models.outcomes import CustomOutcome
+from glmle.models.regression import Regression
+
+
+def usable(function: Any) -> Callable[..., Any]:
+    """The function, or if a saved fit could not bring it back, one that says why."""
+    if not isinstance(function, Unavailable):
+        return function
+
+    def refuse(*args: Any) -> None:
+        raise DataError(f"This needs the model's own function, but {function.reason}")
+
+    return refuse
+
+
+class MLE(Regression):
+    """Regression by any likelihood, given one row's log-likelihood in terms of linear predictors.
+
+    Derivatives are taken numerically in those few predictors, so the number of calls does not grow with the number
+    of coefficients. No starting values are needed.
+
+    Parameters
+    ----------
+    endog, exog : array_like
+        The response, and the design with any column of ones. Without `exog`, an intercept alone.
+    loglike : callable
+        ``loglike(y, eta, *parameters, *columns)`` returns each row's log-likelihood. Every argument is an array
+        with one entry a row, and ``y`` has a column for each response if there are several. It is called on any
+        subset of the rows, from several threads, so it must depend on its arguments alone. NaN rejects a step.
+    parameters : dict, optional
+        A formula for each further predictor, by name, such as ``{"log_sigma": "~ 1"}``.
+    columns : list or dict, optional
+        More row-wise values to pass: column names or expressions, or a dict of any row-wise values.
+    mean : callable, optional
+        ``mean(eta, *parameters)`` gives the response's mean, for predictions and marginal effects.
+    distribution : Distribution, optional
+        In place of `loglike`, a `Distribution` with analytic derivatives.
+    **options
+        Those of every model; see `from_formula`.
+    """
+
+    _settings = {"loglike": None, "parameters": {}, "columns": (), "mean": None, "distribution": None}
+
+    def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
+        own, parameters, columns = settings["distribution"], settings["parameters"], settings["columns"]
+        if not (callable(settings["loglike"]) if own is None else isinstance(own, Distribution)):
+            raise DataError("MLE needs loglike=, a function for each row's log-likelihood, or a distribution=.")
+        if own is not None and ("loglike" in options or "mean" in options):
+            raise DataError("distribution= takes the place of loglike= and mean=; give one or the other.")
+        if not isinstance(parameters, Mapping) or not all(isinstance(name, str) for name in parameters):
+            raise DataError("parameters= must map each name to a formula, as in {'log_sigma': '~ 1'}.")
+        if {"mean", "linear"} & set(parameters):
+            raise DataError("A further parameter cannot be called 'mean' or 'linear', which name the first.")
+        if own is not None:
+            check_keywords("parameters", parameters, own.predictors[1:])
+            parameters = {name: parameters.get(name, "~ 1") for name in own.predictors[1:]}
+        columns = [columns] if isinstance(columns, str) else columns
+        if not isinstance(columns, Mapping) and not all(isinstance(name, str) for name in columns):
+            raise DataError("columns= must list column names, or map names to row-wise values.")
+        self._columns = dict(columns) if isinstance(columns, Mapping) else {name: name for name in columns}
+        settings.update(parameters=dict(parameters), columns=list(self._columns))
+
+    def _add_variables(self, inputs: Inputs) -> None:
+        for name, value in vars(self).pop("_columns").items():
+            inputs.add_option(f"column {name}", value)
+
+    def _distribution(self) -> Distribution:
+        settings = self.settings
+        if isinstance(settings["distribution"], Distribution):
+            return settings["distribution"]
+        function = usable(settings["loglike"] or settings["distribution"])
+        return Custom(function, list(settings["parameters"]), settings["columns"], usable(settings["mean"]))
+
+    def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
+        return self.settings["parameters"]
+
+    def _outcome(self, distribution: Distribution) -> Outcome:
+        return CustomOutcome(columns=self.settings["columns"])

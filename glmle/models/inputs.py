@@ -1,0 +1,191 @@
+"""The two ways to state a regression: a formula with a frame, and arrays."""
+
+from __future__ import annotations
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.design.expression import Expression
+from glmle.design.layout import Layout
+from glmle.design.reading import Variable
+from glmle.design.recipe import Recipe, option_key, row_wise_expression
+from glmle.design.syntax import parse_formula
+from glmle.design.table import Table, columns_of, library_of
+from glmle.design.values import MOST_COLUMNS, as_numbers, as_values
+from glmle.errors import DataError
+
+
+def caller_scope(eval_env: Any, depth: int) -> Any:
+    """The names that a formula may use: those of the frame `eval_env` above the caller, or those given."""
+    if isinstance(eval_env, Mapping):
+        return eval_env
+    if not isinstance(eval_env, int):
+        if not hasattr(eval_env, "namespace"):
+            raise DataError("eval_env must be a depth, a dict of names or a patsy EvalEnvironment.")
+        return eval_env.namespace
+    if eval_env < 0:
+        return {}
+    try:
+        frame = sys._getframe(depth + 1 + eval_env)
+    except ValueError as error:
+        raise DataError(f"eval_env={eval_env} is deeper than the call stack.") from error
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+@dataclass
+class Inputs:
+    """A recipe under construction, with the table that its names refer to."""
+
+    recipe: Recipe
+    table: Table
+    scope: Any
+    # The Dask DataFrame, of which `table` then holds only the column names.
+    partitioned: Any = None
+
+    @classmethod
+    def of(cls, data: Any, scope: Any, options: Mapping[str, Any]) -> Inputs:
+        if library_of(data) != "dask":
+            return cls(Recipe(), Table.of(data), scope)
+        columns = {option_key(name): value for name, value in options.items() if library_of(value) == "dask"}
+        data = data.assign(**columns) if columns else data
+        return cls(Recipe(), Table.of(pd.DataFrame(columns=data.columns)), scope, data)
+
+    def add_option(self, name: str, value: Any, role: str = "needed") -> None:
+        if self.partitioned is not None and library_of(value) == "dask":
+            self.recipe.variables[option_key(name)] = Variable(Expression.column(option_key(name), name), role)
+            return
+        if self.partitioned is not None and np.ndim(value):
+            raise DataError(f"On a Dask DataFrame, {name}= must be a number, a column, an expression or a Dask Series.")
+        self.recipe.add_option(name, value, self.table, self.scope, role)
+
+    def add_variable(self, key: str, text: str) -> None:
+        if key not in self.recipe.variables:
+            self.recipe.variables[key] = Variable(Expression.bind(text, self.table, self.scope))
+
+    def add_formula(self, formula: str, option: str | None = None) -> tuple[tuple[str, ...], ...]:
+        """Bind the model's formula, or that of one of its options, and return its terms."""
+        if not isinstance(formula, str) or "~" not in formula:
+            what = "The formula" if option is None else f"{option}="
+            raise DataError(f"{what} must be text such as '{'y ' if option is None else ''}~ x', not {formula!r}.")
+        parsed = parse_formula(formula)
+        if option is not None and (parsed.response or parsed.offsets or not parsed.terms):
+            raise DataError(f"{option}={formula!r} must have terms, and no response or offset, as in '~ z'.")
+        if option is None and not parsed.response:
+            raise DataError(f"The formula {formula!r} has no response on its left.")
+        for name, texts, keys in (
+            ("response", parsed.response, self.recipe.response),
+            ("offset", parsed.offsets, self.recipe.offsets),
+        ):
+            for k, text in enumerate(texts):
+                keys.append(option_key(f"{name} {k}"))
+                self.add_variable(keys[-1], text)
+        for term in parsed.terms:
+            if len(term) == 1 and term[0] in parsed.response and option is None:
+                raise DataError(f"The response {term[0]} is also a term on the right of the formula.")
+            for factor in term:
+                self.add_variable(factor, factor)
+        return parsed.terms
+
+    def add_subset(self, subset: Any) -> None:
+        """A condition, a mask, or row labels."""
+        if self.partitioned is not None and not isinstance(subset, str):
+            raise DataError("On a Dask DataFrame, subset= must be an expression; or filter the frame itself.")
+        if not isinstance(subset, str):
+            values = subset.to_numpy() if library_of(subset) == "polars" else subset
+            if isinstance(values, slice) or pd.api.types.infer_dtype(values) != "boolean":
+                subset = self._mask_of(values)
+        self.recipe.subset = row_wise_expression("subset", subset, self.table, self.scope)
+
+    def _mask_of(self, labels: Any) -> Any:
+        try:
+            chosen = pd.Series(np.arange(self.table.size), index=self.table.index).loc[labels].to_numpy()
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise DataError(
+                f"subset= must be a condition, a mask or a list of the data's row labels: {error}"
+            ) from error
+        if len(np.unique(chosen)) < len(chosen):
+            raise DataError("subset= names some rows twice. To repeat rows, use freq_weights=.")
+        return np.bincount(chosen, minlength=self.table.size) > 0
+
+
+def is_labelled(*values: Any) -> bool:
+    return any(isinstance(value, pd.Series | pd.DataFrame) or library_of(value) == "polars" for value in values)
+
+
+def named_columns(values: Any, what: str, table: Table | None = None) -> tuple[pd.Index, list[Any], list[Any]]:
+    """The index, names and columns of a frame, a Series or an array. An array's names are None."""
+    if library_of(values) == "dask":
+        raise DataError("A Dask DataFrame needs a formula: use from_formula.")
+    if library_of(values) == "polars" or isinstance(values, pd.Series | pd.DataFrame):
+        unnamed = len(values.shape) == 1 and values.name in (None, "")
+        frame = values.to_frame() if len(values.shape) == 1 else values
+        own = Table.of(frame)
+        own.protect(own.names)
+        columns = [own.column(name) for name in frame.columns]
+        if table is not None and isinstance(frame, pd.DataFrame) and not own.index.equals(table.index):
+            columns = [table.aligned(what, column) for column in columns]
+        return own.index, [None] if unnamed else list(frame.columns), columns
+    if hasattr(values, "toarray"):
+        raise DataError(f"{what} is sparse. Use from_formula with the factors themselves, which never builds dummies.")
+    names = getattr(getattr(values, "design_info", None), "column_names", None)
+    try:
+        array = np.where(values.mask, np.nan, values.data) if np.ma.isMaskedArray(values) else np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{what} is not a rectangular array: {error}") from error
+    if array.ndim not in (1, 2):
+        raise DataError(f"{what} must have one or two dimensions, not {array.ndim}.")
+    columns = [array.copy()] if array.ndim == 1 else list(columns_of(array))
+    return pd.RangeIndex(len(array)), names or [None] * len(columns), columns
+
+
+def from_arrays(endog: Any, exog: Any) -> tuple[Inputs, Layout]:
+    """statsmodels' conventions: columns as they stand, with no intercept added, named const, x1, x2 and so on."""
+    index, labels, responses = named_columns(endog, "endog")
+    table, names, columns = Table(None, index), [], []
+    if exog is not None:
+        by_index = isinstance(endog, pd.Series | pd.DataFrame)
+        exog_index, names, columns = named_columns(exog, "exog", table if by_index else None)
+        if any(len(column) != table.size for column in columns):
+            raise DataError(f"endog has {table.size} rows, but exog has {len(exog_index)}.")
+        table = table if by_index else Table(None, exog_index)
+    if len(columns) > MOST_COLUMNS:
+        raise DataError(f"exog has {len(columns):,} columns, past the limit of {MOST_COLUMNS:,}.")
+    inputs = Inputs(Recipe(), table, {})
+    for k, (label, values) in enumerate(zip(labels, responses)):
+        key = option_key(f"response {k}")
+        table.columns[key] = values
+        label = str(label) if label is not None else "y" if len(labels) == 1 else f"y{k + 1}"
+        inputs.recipe.variables[key] = Variable(Expression.column(key, label))
+        inputs.recipe.response.append(key)
+    if exog is None:
+        return inputs, Layout.of_columns(["const"], 0)
+
+    columns = [
+        numeric_column(column, f"exog column {j if name is None else name}")
+        for j, (name, column) in enumerate(zip(names, columns))
+    ]
+    intercept = next((j for j, x in enumerate(columns) if len(x) and x[0] == 1 == x[-1] and (x == 1).all()), None)
+    numbers = iter(range(1, len(names) + 1))
+    keys = [
+        str(name) if name is not None else "const" if j == intercept else f"x{next(numbers)}"
+        for j, name in enumerate(names)
+    ]
+    if len(set(keys)) < len(keys):
+        raise DataError(f"exog has more than one column with the same name, among {keys}.")
+    for key, values in zip(keys, columns):
+        table.columns[key] = values
+        inputs.recipe.variables[key] = Variable(Expression.column(key))
+    return inputs, Layout.of_columns(keys, intercept, keys)
+
+
+def numeric_column(column: Any, name: str) -> Any:
+    values = as_values(column, name)
+    if getattr(values, "ordered", False):
+        raise DataError(f"{name} is categorical. Use from_formula, which codes factors.")
+    return as_numbers(values, name)

@@ -1,0 +1,292 @@
+"""A model with rows: its options, and its likelihood at any parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.design.dataset import Dataset, Outcome
+from glmle.design.layout import Layout
+from glmle.design.matrix import Block
+from glmle.design.rows import Rows
+from glmle.design.table import Table, library_of
+from glmle.distributions.base import Distribution
+from glmle.errors import DataError, check_choice, check_keywords
+from glmle.inference.fit import Fit, Specification
+from glmle.inference.prediction import predict
+from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
+from glmle.models.base import Model
+from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns
+from glmle.optimize.solve import estimate_at
+
+# Each row-wise option that every model takes, with its role as `Variable` defines them.
+ROW_WISE = {"offset": "needed", "exposure": "needed", "weights": "needed", "freq_weights": "needed"}
+
+
+class Regression(Model):
+    # The options that hold for the whole model, with their defaults, and the row-wise ones with their roles.
+    _settings: dict[str, Any] = {}
+    _row_wise: dict[str, str] = {}
+
+    def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
+        self._labelled = is_labelled(endog, exog)
+        inputs, layout = from_arrays(endog, exog)
+        inputs.recipe.layouts.append(layout)
+        self._build(inputs, [], options)
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Any, subset: Any = None, *, eval_env: Any = 0, **options: Any) -> Self:
+        """Build the model from a patsy formula.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"y ~ x + C(g) + offset(log(t))"``. ``log``, ``exp`` and ``sqrt`` need no ``np.``.
+        data : DataFrame or dict
+            A pandas, polars or Dask DataFrame. It is never changed, and editing it later does not change the model.
+        subset : str or array_like, optional
+            The rows to use: a condition, a mask or row labels.
+        eval_env : int, dict or patsy.EvalEnvironment
+            Where to find names that are not columns; by default the caller's scope.
+        **options
+            The class's own options, and those that every model takes. A row-wise one may be a number, a column
+            name, an expression, an array (matched by position) or a Series (matched by index).
+
+            - ``offset``: added to the linear predictor. ``exposure`` adds its logarithm, under a log link.
+            - ``weights``: sampling weights, which make the default covariance HC0; in `GLM`, R's prior weights.
+            - ``freq_weights``: how many times each row occurs.
+            - ``missing``: ``"drop"`` incomplete rows, the default, or ``"raise"``.
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        DataError
+            For bad data or options, naming the column, the first rows and the cause.
+        """
+        model = object.__new__(cls)
+        inputs = Inputs.of(data, caller_scope(eval_env, 1), options)
+        terms = inputs.add_formula(formula)
+        if subset is not None:
+            inputs.add_subset(subset)
+        model.formula = formula
+        model._build(inputs, [terms], options)
+        return model
+
+    def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
+        """Check the settings against the options that were given, and put them into plain form."""
+
+    def _distribution(self) -> Distribution:
+        raise NotImplementedError
+
+    def _outcome(self, distribution: Distribution) -> Outcome:
+        raise NotImplementedError
+
+    def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
+        """The formula of each later predictor, by the name of its option; None for a constant."""
+        return dict.fromkeys(distribution.predictors[1:])
+
+    def _add_variables(self, inputs: Inputs) -> None:
+        """Anything more that the model reads."""
+
+    def _build(self, inputs: Inputs, terms: list[Any], options: dict[str, Any]) -> None:
+        roles, recipe = ROW_WISE | self._row_wise, inputs.recipe
+        check_keywords(type(self).__name__, options, [*self._settings, *roles, "missing"])
+        options = {name: value for name, value in options.items() if value is not None}
+        check_choice("missing", options.get("missing", "drop"), ["drop", "raise", "none"])
+        recipe.refuse_missing = options.get("missing", "drop") != "drop"
+        self.settings = {name: options.get(name, default) for name, default in self._settings.items()}
+        self._settle(self.settings, options)
+        distribution = self._distribution()
+        if "exposure" in options and not _is_log_linear(distribution):
+            raise DataError("exposure= needs a log link; use offset= for this model.")
+        for name, role in roles.items():
+            if name in options:
+                inputs.add_option(name, options[name], role)
+        self._add_variables(inputs)
+        for option, formula in self._formulas(distribution).items():
+            terms.append(((),) if formula is None else inputs.add_formula(formula, option))
+        if inputs.partitioned is None:
+            inputs.table.protect(recipe.columns)
+        source = inputs.table if inputs.partitioned is None else inputs.partitioned
+        dataset = Dataset(recipe, self._outcome(distribution), source)
+        dataset.learn(terms)
+        names = _parameter_names(distribution, recipe.layouts)
+        self._spec = Specification(names, distribution, dataset)
+
+    def _state(self) -> dict[str, Any]:
+        dataset = self._spec.dataset
+        return {
+            "formula": self.formula,
+            "labelled": self._labelled,
+            "settings": self.settings,
+            "names": self._spec.names,
+            "dataset": dataset if dataset.in_memory else dataset.without_data(),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.formula, self._labelled, self.settings = state["formula"], state["labelled"], state["settings"]
+        self._spec = Specification(state["names"], self._distribution(), state["dataset"])
+
+    @property
+    def endog_names(self) -> str:
+        """The response, as the formula writes it."""
+        recipe = self._spec.dataset.recipe
+        return " + ".join(recipe.variables[key].expression.text for key in recipe.response)
+
+    @cached_property
+    def endog(self) -> Array | None:
+        """The fitted rows' response as numbers: the share of successes, or an interval's two bounds."""
+        if self._spec.dataset.source is None:
+            return None
+        reading, rows = self._spec.dataset.only_part("endog")
+        columns = (
+            [rows.response["y"]] if "y" in rows.response else map(reading.numbers, self._spec.dataset.recipe.response)
+        )
+        stacked = np.column_stack(list(columns))
+        return stacked[:, 0] if stacked.shape[1] == 1 else stacked
+
+    @cached_property
+    def exog(self) -> Array | None:
+        """The formula's design matrix, built on first use. No fit needs it."""
+        if self._spec.dataset.source is None:
+            return None
+        return self._spec.dataset.only_part("exog").rows.designs[0].load().dense()
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations, counting frequency weights."""
+        return self._spec.nobs
+
+    @property
+    def nparams(self) -> int:
+        return len(self._spec.names)
+
+    @property
+    def k_constant(self) -> int:
+        return int(self._spec.dataset.recipe.layouts[0].intercept is not None)
+
+    @property
+    def k_extra(self) -> int:
+        return self.nparams - len(self._spec.dataset.recipe.layouts[0].names)
+
+    @property
+    def df_resid(self) -> float:
+        """Observations less parameters that are not aliased."""
+        return self.nobs - self._spec.problem.coordinates({}).slices[-1].stop
+
+    @property
+    def df_model(self) -> float:
+        """Parameters beyond those of the null model."""
+        return self.nobs - self.df_resid - self.k_constant - (len(self._spec.distribution.predictors) - 1)
+
+    @cached_property
+    def _plain(self) -> Coordinates:
+        return Coordinates.plain([len(layout.names) for layout in self._spec.dataset.recipe.layouts])
+
+    def _coefficients(self, params: Any) -> Array:
+        """An aliased coefficient, which a fit reports as NaN, adds nothing."""
+        vector = self._vector(params)
+        return np.where(np.isnan(vector), 0.0, vector)
+
+    def _point(self, params: Any) -> tuple[Point, float]:
+        point = Likelihood(self._spec.problem, self._plain).point(self._coefficients(params))
+        return point, self._spec.plug_in_dispersion(point.value)
+
+    def _by_row(self, params: Any, function: Callable[[Rows, list[Block], list[PerRow], float], PerRow]) -> Array:
+        theta, plain, spec = self._coefficients(params), self._plain, self._spec
+        dispersion = self._point(params)[1] if spec.free_dispersion else 1.0
+
+        def of_block(rows: Rows) -> PerRow:
+            blocks = plain.load(rows)
+            return function(rows, blocks, plain.etas(rows, blocks, theta), dispersion)
+
+        return spec.dataset.only_part("A result for each row at any parameters").rows.join(of_block)
+
+    def loglike(self, params: Any) -> float:
+        """The log-likelihood. Where a GLM has a dispersion, this and its derivatives hold it at R's plug-in value."""
+        return self._spec.loglike(Likelihood(self._spec.problem, self._plain).value(self._coefficients(params)))
+
+    def score(self, params: Any) -> Array:
+        """The gradient of the log-likelihood."""
+        point, dispersion = self._point(params)
+        return point.score / dispersion
+
+    def hessian(self, params: Any) -> Array:
+        """The matrix of second derivatives of the log-likelihood."""
+        point, dispersion = self._point(params)
+        return -point.information / dispersion
+
+    def loglikeobs(self, params: Any) -> Array:
+        """Each row's weighted log-likelihood."""
+        distribution, family = self._spec.distribution, self._spec.family
+
+        def values(rows: Rows, blocks: list[Block], etas: list[PerRow], dispersion: float) -> PerRow:
+            kernel = distribution.loglike(rows.prepared(distribution.prepare), etas)
+            if family is None:
+                return rows.weighted(kernel + distribution.constant(rows.response))
+            return (
+                np.nan
+                if family.quasi
+                else rows.weighted(kernel / dispersion + family.saturated(rows.response, dispersion))
+            )
+
+        return self._by_row(params, values)
+
+    def score_obs(self, params: Any) -> Array:
+        """Each row's weighted score, as rows by parameters."""
+        distribution = self._spec.distribution
+
+        def scores(rows: Rows, blocks: list[Block], etas: list[PerRow], dispersion: float) -> PerRow:
+            each = row_derivatives(distribution, rows, etas).score
+            return np.hstack([(block.dense().T * rows.weighted(u / dispersion)).T for block, u in zip(blocks, each)])
+
+        return self._by_row(params, scores)
+
+    def _new_data(self, new: Any) -> Any:
+        """New rows as the recipe reads them: a frame, or for a model built from arrays, its columns by position."""
+        if new is None or self.formula is not None:
+            return new
+        recipe = self._spec.dataset.recipe
+        keys = [term[0] for term in recipe.layouts[0].terms if term]
+        if library_of(new) in ("pandas", "polars") and len(new.shape) == 2 and {*keys} <= {*map(str, new.columns)}:
+            return new.rename(columns=str) if library_of(new) == "pandas" else new
+        if np.ndim(new) < 2 and len(keys) > 1:
+            labelled = hasattr(new, "keys") and all(key in new for key in keys)
+            new = np.array([[new[key] for key in keys]]) if labelled else np.reshape(new, (1, -1))
+        index, names, columns = named_columns(new, "exog")
+        if keys and (
+            len(columns) != len(keys)
+            or (len(keys) > 1 and all(isinstance(name, str) for name in names) and self._labelled)
+        ):
+            raise DataError(f"The new exog must have the model's {len(keys)} columns: {', '.join(keys[:12])}.")
+        return Table(None, index, dict(zip(keys, columns)))
+
+    def predict(self, params: Any, exog: Any = None, which: str = "mean", **options: Any) -> Any:
+        """Predict at any parameters, for the fitted rows or new ones. See `MLEResults.predict`."""
+        theta = self._coefficients(params)
+        estimate = replace(estimate_at(self._plain, Point(theta, np.nan, theta, theta), []), converged=False)
+        predicted = predict(Fit(self._spec, estimate), self._new_data(exog), which, options)
+        return predicted if library_of(predicted) == "dask" else predicted.to_numpy(copy=True)
+
+
+def _is_log_linear(distribution: Any) -> bool:
+    link, law = getattr(distribution, "link", None), getattr(distribution, "law", None)
+    return link.name == "log" if link is not None else getattr(law, "positive", True)
+
+
+def _parameter_names(distribution: Distribution, layouts: list[Layout]) -> list[str]:
+    names = list(layouts[0].names)
+    for predictor, layout in zip(distribution.predictors[1:], layouts[1:]):
+        names += [predictor if j == layout.intercept else f"{predictor}:{name}" for j, name in enumerate(layout.names)]
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise DataError(f"Two parameters would both be called {repeated!r}. Rename the column or level.")
+    return names

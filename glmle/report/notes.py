@@ -1,0 +1,79 @@
+"""What a reader of a fit must be told."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from glmle.distributions.counts import NegativeBinomial
+from glmle.inference.fit import Fit, Specification
+from glmle.optimize.estimate import Estimate
+
+
+def _listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def undetermined(estimate: Estimate) -> list[int]:
+    return np.setdiff1d(np.flatnonzero(np.isnan(estimate.params)), estimate.aliased).tolist()
+
+
+def limit_note(spec: Specification, estimate: Estimate) -> str:
+    """Which estimates are infinite, and why; empty if none is."""
+    if estimate.limit is None:
+        return ""
+    params, sentences = estimate.params, []
+    infinite = np.flatnonzero(np.isinf(params)).tolist()
+    if isinstance(spec.distribution, NegativeBinomial) and infinite[-1:] == [len(params) - 1]:
+        sentences.append(
+            "The counts show no overdispersion, so log_theta is infinite and the fit is the Poisson limit."
+        )
+        infinite.pop()
+    free = [spec.names[j] for j in undetermined(estimate)]
+    if infinite or free:
+        sentences.append("Separation: some rows are predicted perfectly, and the fit is shown at its limit.")
+    if infinite:
+        sentences.append(f"Infinite estimates: {_listed([f'{spec.names[j]} ({params[j]:+})' for j in infinite])}.")
+    if free:
+        sentences.append(f"Undetermined: {_listed(free)}.")
+    return " ".join(sentences)
+
+
+def censoring_counts(fit: Fit) -> dict[str, int]:
+    """The number of rows of each kind that occurs, by its label."""
+    tally = {} if fit.spec.function else fit.tally
+    return {"Uncensored" if kind == "exact" else f"{kind.title()}-censored": n for kind, n in tally.items() if n}
+
+
+def fit_notes(fit: Fit, response: str) -> list[str]:
+    spec, estimate, notes = fit.spec, fit.estimate, []
+    if spec.function is None:
+        dataset = spec.dataset
+        notes += dataset.outcome.notes(response)
+        if dataset.incomplete:
+            notes.append(f"{_rows(dataset.incomplete)} dropped for missing values.")
+        if dataset.weightless:
+            notes.append(f"{_rows(dataset.weightless)} left out for a weight of zero.")
+        if dataset.has_sampling_weights:
+            notes.append("The weights are sampling weights, so the log-likelihood is a pseudo-log-likelihood.")
+    if len(estimate.aliased):
+        notes.append(
+            f"Aliased with earlier columns, so not estimated: {_listed([spec.names[j] for j in estimate.aliased])}."
+        )
+    if note := limit_note(spec, estimate):
+        notes.append(note)
+    if estimate.edge is not None:
+        notes.append(
+            "The maximum is on the boundary of the domain. Wald errors that fail there are NaN; use a profile."
+        )
+    if estimate.penalty is not None:
+        notes.append("The estimates maximise Firth's penalised likelihood; the log-likelihood is shown unpenalised.")
+    if estimate.surface is not None:
+        note = f"This is the best of {estimate.surface[1].size:,} grid points"
+        notes.append(note + ("." if estimate.converged else ", and not the maximum."))
+    return notes
+
+
+def _rows(count: int) -> str:
+    return "1 row was" if count == 1 else f"{count} rows were"

@@ -1,0 +1,125 @@
+"""The summary of one fit, in statsmodels' layout or R's."""
+
+from __future__ import annotations
+
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.inference.fit import Fit
+from glmle.inference.ratio_tests import terms_of
+from glmle.report.notes import censoring_counts, fit_notes
+from glmle.report.text_table import Summary, TextTable, estimates_table, number
+
+
+def summarise(
+    results: Any, fit: Fit, estimates: pd.DataFrame, alpha: float, response: str, title: str | None, style: str
+) -> Summary:
+    notes = [f"Covariance: {results.cov_description}.", *fit_notes(fit, response)]
+    letter = "t" if results.use_t else "z"
+    tables = [_header(results, fit, response, title), estimates_table(estimates, letter, alpha)]
+    return Summary(tables, notes, _as_r(results, fit, estimates, letter) if style == "r" else None)
+
+
+def _header(results: Any, fit: Fit, response: str, title: str | None) -> TextTable:
+    left = {"Dep. Variable": response, "Model": results.model.title, "Method": results.method}
+    left |= {"Converged": str(results.converged), "Iterations": str(results.iterations)}
+    left["Covariance Type"] = results.cov_type
+    right = {"Log-Likelihood": number(results.llf, 3)}
+    if fit.spec.function is None:
+        right = {"No. Observations": str(results.nobs), "Df Residuals": str(results.df_resid)} | right
+        right |= {"LL-Null": number(results.llnull, 3), "AIC": number(results.aic, 3), "BIC": number(results.bic, 3)}
+        counts = censoring_counts(fit)
+        if hasattr(results.model, "_row_wise") and "event" in results.model._row_wise:
+            left |= {kind: str(count) for kind, count in counts.items()}
+        if fit.spec.family is not None:
+            left["Deviance"] = number(results.deviance, 3)
+            right["Null Deviance"] = number(results.null_deviance, 3)
+        if fit.spec.free_dispersion:
+            left["Dispersion"] = f"{results.scale:.6g}"
+        elif results.model.exog_names[-1:] == ["log_scale"]:
+            right["Scale"] = f"{results.scale:.6g}"
+    else:
+        del left["Dep. Variable"]
+        right["AIC"] = number(results.aic, 3)
+    cells = [
+        [f"{a}:" if a else "", b, f"  {c}:" if c else "", d]
+        for (a, b), (c, d) in zip_longest(left.items(), right.items(), fillvalue=("", ""))
+    ]
+    return TextTable(cells, title=title or f"{results.model.title} Results", aligns="lrlr")
+
+
+def _stars(pvalue: float) -> str:
+    return next(
+        (stars for bound, stars in ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, ".")) if pvalue < bound), ""
+    )
+
+
+def _common_format(values: Any, digits: int) -> list[str]:
+    """As R formats a vector: decimals enough for each number's digits, or exponents if those are shorter."""
+    finite = [f"{value:.{digits - 1}e}".split("e") for value in values if np.isfinite(value)]
+    needed = [(len(mantissa.strip("-").replace(".", "").rstrip("0")) or 1, int(power)) for mantissa, power in finite]
+    decimals = max((max(count - 1 - power, 0) for count, power in needed), default=0)
+    significant = max((count for count, _ in needed), default=1)
+    fixed, scientific = (
+        [_r_number(value, form) for value in values] for form in (f".{decimals}f", f".{significant - 1}e")
+    )
+    return fixed if max(map(len, fixed), default=0) <= max(map(len, scientific), default=0) else scientific
+
+
+def _r_number(value: float, form: str) -> str:
+    return "NA" if np.isnan(value) else ("Inf" if value > 0 else "-Inf") if np.isinf(value) else format(value, form)
+
+
+def _r_columns(estimates: pd.DataFrame) -> list[list[str]]:
+    """R's printCoefmat at its default of four digits."""
+    pair = estimates[["estimate", "se"]].to_numpy().T.ravel()
+    sizes = np.abs(pair[np.isfinite(pair) & (pair != 0)])
+    decimals = max(1, 4 - int(np.floor(np.log10(sizes.min())) + 1)) if len(sizes) else 1
+    both = _common_format(np.round(pair, decimals), 4)
+    pvalues = estimates["pvalue"].to_numpy()
+    shown = np.full(len(pvalues), "NA", dtype=object)
+    tiny, small = pvalues < np.finfo(float).eps, pvalues < 1e-4
+    for group in (small & ~tiny, pvalues >= 1e-4):
+        shown[group] = _common_format(pvalues[group], 3)
+    shown[tiny] = "< 2e-16" if max(map(len, shown), default=0) >= 7 else "<2e-16"
+    statistics = [_r_number(value, ".3f") for value in estimates["statistic"]]
+    return [both[: len(estimates)], both[len(estimates) :], statistics, list(shown)]
+
+
+def _as_r(results: Any, fit: Fit, estimates: pd.DataFrame, letter: str) -> str:
+    model = results.model
+    if fit.spec.function is None:
+        estimates = estimates.iloc[[j for term in terms_of(fit) for j in term.positions]]
+    names = ["", *("(Intercept)" if name == "Intercept" else str(name) for name in estimates.index)]
+    headers = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+    columns = [[name.ljust(max(map(len, names))) for name in names]]
+    for header, cells in zip(headers, _r_columns(estimates)):
+        columns.append([cell.rjust(max(map(len, [header, *cells]))) for cell in [header, *cells]])
+    columns.append(["", *(_stars(pvalue) for pvalue in estimates["pvalue"])])
+    singular = f" ({len(results.aliased)} not defined because of singularities)" if results.aliased else ""
+    lines = ["Call:", f"{model.title}: {model.formula or model.endog_names}", "", f"Coefficients:{singular}"]
+    lines += [" ".join(row).rstrip() for row in zip(*columns)]
+    lines += ["---", "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1", ""]
+    if fit.spec.family is None:
+        lines += [f"Log-likelihood: {results.llf:.7g} on {fit.estimate.rank} parameters"]
+    else:
+        null, residual = _common_format([results.null_deviance, results.deviance], 5)
+        width, df_null = max(len(null), len(residual)), str(results.nobs - fit.has_intercept)
+        family = getattr(model, "family", "gaussian")
+        lines += [
+            f"(Dispersion parameter for {family} family taken to be {_common_format([fit.dispersion], 7)[0]})",
+            "",
+            f"    Null deviance: {null:>{width}}  on {df_null}  degrees of freedom",
+            f"Residual deviance: {residual:>{width}}  on {results.df_resid:>{len(df_null)}}  degrees of freedom",
+        ]
+    steps = "Fisher Scoring" if results.method == "irls" else results.method.title()
+    lines += [
+        f"AIC: {_common_format([results.aic], 5)[0]}",
+        "",
+        f"Number of {steps} iterations: {results.iterations}",
+        "",
+    ]
+    return "\n".join(lines)

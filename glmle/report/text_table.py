@@ -1,0 +1,138 @@
+"""statsmodels' table and summary, with every name escaped on its way into HTML or LaTeX."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.iolib import summary
+from statsmodels.iolib.table import SimpleTable
+
+LATEX = {char: "\\" + char for char in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "\n": " ",
+}
+
+
+def escape_latex(text: str) -> str:
+    return text.translate(str.maketrans(LATEX))
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Fixed decimals, unless those would hide a number's size."""
+    if np.isfinite(value) and value and not 10.0 ** (1 - digits) <= abs(value) < 1e7:
+        return f"{value:.{max(digits - 1, 1)}e}"
+    return f"{value:.{digits}f}"
+
+
+class TextTable(SimpleTable):
+    """A statsmodels table of text, whose cells stay text in every format.
+
+    Use ``print``, `as_text`, `as_html`, `as_latex` (which needs the booktabs package) or `as_csv`.
+    """
+
+    def __init__(
+        self,
+        cells: Sequence[Sequence[str]],
+        headers: Sequence[str] | None = None,
+        stubs: Sequence[str] | None = None,
+        title: str = "",
+        notes: Sequence[str] = (),
+        aligns: str = "r",
+    ) -> None:
+        self._parts, self.notes, self._aligns = (cells, headers, stubs, title), list(notes), aligns
+        super().__init__(cells, headers, stubs, title, **self._formats)
+
+    @property
+    def _formats(self) -> dict[str, Any]:
+        aligned = {"data_aligns": self._aligns, "header_align": "r"}
+        return {
+            "txt_fmt": aligned | {"colsep": "  ", "table_dec_below": "=", "stubs_align": "l"},
+            "ltx_fmt": aligned | {"replacements": {}, "stub": "{%s}", "header": "{%s}"},
+        }
+
+    def _escaped(self, escape: Callable[[str], str]) -> SimpleTable:
+        cells, headers, stubs, title = self._parts
+        headers, stubs = (texts and [escape(text) for text in texts] for texts in (headers, stubs))
+        rows = [[escape(cell) for cell in row] for row in cells]
+        return SimpleTable(rows, headers, stubs, escape(title), **self._formats)
+
+    def as_text(self, **formats: Any) -> str:
+        return "\n".join([super().as_text(**formats), *self.notes])
+
+    def as_html(self, **formats: Any) -> str:
+        return self._escaped(html.escape).as_html(**formats) + _html_notes(self.notes)
+
+    def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
+        return self._escaped(escape_latex).as_latex_tabular(center, **formats) + _latex_notes(self.notes)
+
+    as_latex = as_latex_tabular
+
+    def as_csv(self, **formats: Any) -> str:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([cell.data for cell in row] for row in self)
+        return text.getvalue()
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.as_text())
+
+
+def _html_notes(notes: Sequence[str]) -> str:
+    return "\n<p>" + "<br/>\n".join(html.escape(note) for note in notes) + "</p>" if notes else ""
+
+
+def _latex_notes(notes: Sequence[str]) -> str:
+    return "\n\n\\noindent " + " \\newline\n".join(escape_latex(note) for note in notes) if notes else ""
+
+
+def estimates_table(frame: pd.DataFrame, letter: str, alpha: float, first: str = "coef", title: str = "") -> TextTable:
+    """The usual six columns, from `Reference.table`."""
+    cells = [
+        [number(estimate), number(error), f"{statistic:.3f}", f"{pvalue:.3f}", number(lower), number(upper)]
+        for estimate, error, statistic, pvalue, lower, upper in frame.to_numpy()
+    ]
+    headers = [first, "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    return TextTable(cells or [[""] * 6], headers, [str(name) for name in frame.index] or ["(none)"], title)
+
+
+class Summary(summary.Summary):
+    """A statsmodels summary with notes. Given `layout`, that is its text, and the tables serve the other formats."""
+
+    def __init__(self, tables: list[TextTable], notes: list[str], layout: str | None = None) -> None:
+        super().__init__()
+        self.tables, self._layout = tables, layout
+        self.extra_txt = "\n".join(notes) or None
+
+    @property
+    def _notes(self) -> list[str]:
+        return (self.extra_txt or "").splitlines()
+
+    def as_text(self) -> str:
+        body = "\n".join(table.as_text() for table in self.tables) if self._layout is None else self._layout
+        return "\n".join([body, *self._notes])
+
+    def as_html(self) -> str:
+        if self._layout is not None:
+            return f"<pre>{html.escape(self.as_text())}</pre>"
+        return "\n".join(table.as_html() for table in self.tables) + _html_notes(self._notes)
+
+    def as_latex(self) -> str:
+        return "\n".join(table.as_latex_tabular() for table in self.tables) + _latex_notes(self._notes)
+
+    def __repr__(self) -> str:
+        return self.as_text()

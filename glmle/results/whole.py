@@ -1,0 +1,166 @@
+"""The results class as statsmodels and its neighbours see it, and its saved form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import GenericLikelihoodModelResults
+from statsmodels.base.wrapper import ResultsWrapper
+from statsmodels.iolib.smpickle import load_pickle, save_pickle
+
+from glmle import storage
+from glmle.arrays import Array
+from glmle.errors import DataError, check_choice
+from glmle.inference import ratio_tests
+from glmle.inference.fit import Fit
+from glmle.results.reports import Reports
+
+
+# stargazer accepts only a ResultsWrapper. Its proxying is switched off, since these results carry their own labels.
+class MLEResults(Reports, GenericLikelihoodModelResults, ResultsWrapper):
+    """The results of every model. Everything is computed on first use.
+
+    Labelled input gives labelled output, and statsmodels' names mean what they do on its GLM results.
+    """
+
+    __getattribute__ = object.__getattribute__
+    __dir__ = object.__dir__
+
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """Pickle the fit as plain, versioned data that later releases will read.
+
+        Parameters
+        ----------
+        fname : str, path or file
+        remove_data : bool
+            Save it as `remove_data` would leave it. This object keeps its data.
+        """
+        saved = self.__copy__()
+        if remove_data:
+            saved.remove_data()
+        save_pickle(saved, fname)
+
+    @classmethod
+    def load(cls, fname: Any) -> MLEResults:
+        """Read a saved fit. As with any pickle, load only a file that you trust."""
+        return load_pickle(fname)
+
+    def remove_data(self) -> None:
+        """Let go of the rows. Estimates, Wald tests, summaries and predictions for new data still work."""
+        self._fit.compute_figures()
+        model = self.model._without_data()
+        kept = MLEResults(
+            model, Fit(model._spec, self._fit.estimate, self._fit.figures), self._uncertainty.covariance, self.use_t
+        )
+        vars(self).clear()
+        vars(self).update(vars(kept))
+
+    def __copy__(self) -> MLEResults:
+        return type(self)(self.model, self._fit, self._uncertainty.covariance, self.use_t)
+
+    def __deepcopy__(self, memo: Any) -> MLEResults:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import glmle
+
+        self._fit.compute_figures()
+        contents = {"estimate": self._fit.estimate, "figures": self._fit.figures, "use_t": self.use_t}
+        return glmle._restore, (
+            storage.stamped(model=self.model._saved(), covariance=self._uncertainty.covariance, **contents),
+        )
+
+    def t_test_pairwise(
+        self, term_name: str, method: str = "hs", alpha: float = 0.05, factor_labels: Any = None
+    ) -> Any:
+        """Compare each pair of a factor's levels, with p-values corrected by a method of statsmodels' multipletests."""
+        layout = self._fit.spec.dataset.recipe.layouts[0]
+        check_choice(
+            "term_name", term_name, [term[0] for term in layout.terms if len(term) == 1 and term[0] in layout.levels]
+        )
+        return super().t_test_pairwise(term_name, method, alpha, factor_labels)
+
+    def _matrix(self, cov_type: str) -> Array:
+        return np.asarray(self.get_robustcov_results(cov_type).cov_params())
+
+    @property
+    def normalized_cov_params(self) -> Any:
+        """The covariance, over a GLM's dispersion."""
+        return self.cov_params() / self._fit.dispersion
+
+    @property
+    def covjac(self) -> Array:
+        """statsmodels' name for the "opg" covariance."""
+        return self._matrix("opg")
+
+    @property
+    def covjhj(self) -> Array:
+        """statsmodels' name for the "HC0" covariance."""
+        return self._matrix("HC0")
+
+    @property
+    def bsejac(self) -> Array:
+        """The standard errors from `covjac`."""
+        return np.sqrt(self.covjac.diagonal())
+
+    @property
+    def bsejhj(self) -> Array:
+        """The standard errors from `covjhj`."""
+        return np.sqrt(self.covjhj.diagonal())
+
+    def _finite_params(self) -> Array:
+        if self._fit.estimate.limit is not None:
+            raise DataError("The model's own methods need finite parameters, and some estimates are infinite.")
+        return self._fit.estimate.solution
+
+    @property
+    def hessv(self) -> Array:
+        """The model's Hessian at the estimates."""
+        return self.model.hessian(self._finite_params())
+
+    @property
+    def score_obsv(self) -> Array:
+        """Each row's score at the estimates."""
+        return self.model.score_obs(self._finite_params())
+
+    def bootstrap(self, *args: Any, **options: Any) -> Any:
+        """Refused, since statsmodels' version resamples neither weights nor offsets."""
+        raise DataError("Use get_robustcov_results('bootstrap', reps=..., seed=...) instead of bootstrap().")
+
+    def get_nlfun(self, fun: Any) -> pd.DataFrame:
+        """statsmodels' name for `delta_method`."""
+        return self.delta_method(fun)
+
+    def initialize(self, *args: Any, **options: Any) -> None:
+        """Refused: results come from a model's ``fit``."""
+        raise DataError("Results cannot be initialised again; call the model's fit().")
+
+
+def lr_test(small: MLEResults, large: MLEResults, test: str | None = None) -> pd.Series:
+    """Test a fit against a larger one that contains it, by their likelihood ratio.
+
+    Parameters
+    ----------
+    small, large : MLEResults
+        Fits to the same rows. A Poisson may be tested against a negative binomial, with the p-value corrected for
+        the boundary, and an exponential against a Weibull or a gamma.
+    test : {"chi2", "F"}, optional
+        By default F where a GLM's dispersion is estimated, and otherwise chi-square.
+
+    Returns
+    -------
+    Series
+        ``df``, the drop in ``deviance``, ``statistic`` and ``pvalue``.
+
+    Raises
+    ------
+    DataError
+        If the fits use different rows, are not nested, or have sampling weights or a robust covariance.
+    """
+    for fit in (small, large):
+        if not isinstance(fit, MLEResults):
+            raise DataError(f"lr_test takes two glmle fits, not a {type(fit).__name__}.")
+        fit._require_likelihood("A likelihood-ratio test")
+    return ratio_tests.lr_test(small._fit, large._fit, test)
