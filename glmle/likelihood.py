@@ -34,6 +34,8 @@ class Point(NamedTuple):
     value: float
     score: Array
     information: Array
+    # Whether the information comes from a nearby point, which is good enough for a step but not for a verdict.
+    borrowed: bool = False
 
     @property
     def is_finite(self) -> bool:
@@ -43,7 +45,8 @@ class Point(NamedTuple):
 class Objective(Protocol):
     """What an optimiser needs."""
 
-    def point(self, theta: Array) -> Point: ...
+    def point(self, theta: Array, information: Array | None = None) -> Point:
+        """The derivatives at theta. It may borrow `information` instead of computing its own."""
 
     def value(self, theta: Array) -> float: ...
 
@@ -188,14 +191,13 @@ class Likelihood:
         return self.problem.sample.sum(of_block)
 
     def point(self, theta: Array, information: Array | None = None) -> Point:
-        """One pass over the rows. Given `information`, the pass takes that instead of computing it."""
         distribution, coordinates, needed = self.problem.distribution, self.coordinates, information is None
 
         def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> tuple[float, Array, PerRow]:
             return chain_rule(rows, blocks, coordinates, row_derivatives(distribution, rows, etas), needed)
 
         value, score, computed = self.sum(theta, of_block)
-        return Point(theta, value, score, computed if information is None else information)
+        return Point(theta, value, score, computed if information is None else information, not needed)
 
     def value(self, theta: Array) -> float:
         distribution = self.problem.distribution

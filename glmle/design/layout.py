@@ -86,7 +86,7 @@ class Layout:
     def columns(self) -> Columns:
         order = np.concatenate([np.zeros(0, dtype=np.intp), *self.term_positions.values()])
         numeric = {int(group.positions[0]) for group in self._groups if not group.factors}
-        later = [] if self.intercept is None else order[order.tolist().index(self.intercept) + 1 :]
+        later = order[:0] if self.intercept is None else order[order.tolist().index(self.intercept) + 1 :]
         return Columns(order, self.intercept, np.array([j for j in later if j in numeric], dtype=np.intp))
 
     @cached_property
@@ -127,7 +127,8 @@ class Layout:
     def part(self, factors: Collection[str]) -> tuple[Layout, Array]:
         """The subterms that involve any of these factors, and where their columns stand in the whole."""
         chosen = [subterm for subterm in self.subterms if not set(subterm.factors).isdisjoint(factors)]
-        subterms, positions = [], []
+        subterms: list[Subterm] = []
+        positions: list[int] = []
         for subterm in chosen:
             subterms.append(Subterm(subterm.term, subterm.factors, subterm.widths, subterm.codings, len(positions)))
             positions += subterm.positions.tolist()

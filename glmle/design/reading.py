@@ -139,7 +139,7 @@ def read(
                 gaps[expression.text] = new
     open_ends = [missing_in(reading.values.get(key, 0.0)) for key, v in variables.items() if v.role == "open"]
     if open_ends and all(found is not None for found in open_ends):
-        both = np.logical_and.reduce(open_ends)  # type: ignore[arg-type]
+        both: Any = np.all(np.array(open_ends), axis=0)
         if both.any():
             gaps[" + ".join(labels[key] for key, v in variables.items() if v.role == "open")] = both
 

@@ -47,6 +47,7 @@ def bootstrap(
     request = Request(held, estimate.solution, start_is_hint=True, tol=1e-3, firth=estimate.penalty is not None)
 
     def replicate() -> Array | None:
+        counts: Array
         if codes is None:
             counts = np.bincount(owners[generator.integers(len(owners), size=len(owners))], minlength=rows.size)
         else:

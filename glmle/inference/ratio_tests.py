@@ -126,7 +126,7 @@ def _fingerprint(fit: Fit) -> int:
         if not rows.size:
             return 0
         response = rows.response
-        columns = [response.get(name, response.get("y")) for name in ("lower", "upper")]
+        columns: list[PerRow] = [response.get(name, response.get("y")) for name in ("lower", "upper")]
         columns += [response.get(name, 1.0) for name in ("size", "truncate_left", "truncate_right")]
         columns.append(rows.weighted(1.0))
         frame = pd.DataFrame(

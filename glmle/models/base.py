@@ -241,14 +241,14 @@ class Model(GenericLikelihoodModel):
     def _without_data(self) -> Model:
         stripped = copy(self)
         for cached in ("data", "exog", "endog"):
-            vars(stripped).pop(cached, None)
+            stripped.__dict__.pop(cached, None)
         dataset = self._spec._dataset
         stripped._spec = replace(self._spec, _dataset=dataset and dataset.without_data())
         return stripped
 
     def __copy__(self) -> Model:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __deepcopy__(self, memo: Any) -> Model:

@@ -104,7 +104,8 @@ class CensoredOutcome(Outcome):
             reading.refuse(
                 left >= right, LEFT, f"is a left limit that is not below the right limit {reading.labels[RIGHT]}"
             )
-        below, above = np.False_, np.False_
+        below: PerRow = np.False_
+        above: PerRow = np.False_
         if left is not None:
             reading.refuse(left == np.inf, LEFT, "is a left limit of +inf")
             below, y = y <= left, np.maximum(y, left)

@@ -74,7 +74,7 @@ class MLE(Regression):
         settings.update(parameters=dict(parameters), columns=list(self._columns))
 
     def _add_variables(self, inputs: Inputs) -> None:
-        for name, value in vars(self).pop("_columns").items():
+        for name, value in self.__dict__.pop("_columns").items():
             inputs.add_option(f"column {name}", value)
 
     def _distribution(self) -> Distribution:

@@ -35,7 +35,8 @@ class Function(Model):
         size = len(settings["names"])
         shapes = {"loglike": (), "score": (size,), "hessian": (size, size)}
         functions = [settings[name] and self._checked(name, shape) for name, shape in shapes.items()]
-        problem = FunctionProblem(functions[0], functions[1], functions[2], *settings["bounds"], settings["start"])
+        lower, upper = settings["bounds"]
+        problem = FunctionProblem(functions[0], functions[1], functions[2], lower, upper, settings["start"])
         self._spec = Specification(settings["names"], function=problem)
 
     def _checked(self, name: str, shape: tuple[int, ...]) -> Callable[[Array], Any]:

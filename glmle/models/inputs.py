@@ -147,7 +147,9 @@ def named_columns(values: Any, what: str, table: Table | None = None) -> tuple[p
 def from_arrays(endog: Any, exog: Any) -> tuple[Inputs, Layout]:
     """statsmodels' conventions: columns as they stand, with no intercept added, named const, x1, x2 and so on."""
     index, labels, responses = named_columns(endog, "endog")
-    table, names, columns = Table(None, index), [], []
+    table = Table(None, index)
+    names: list[Any] = []
+    columns: list[Any] = []
     if exog is not None:
         by_index = isinstance(endog, pd.Series | pd.DataFrame)
         exog_index, names, columns = named_columns(exog, "exog", table if by_index else None)

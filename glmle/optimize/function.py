@@ -48,7 +48,7 @@ class FunctionObjective:
     def value(self, theta: Array) -> float:
         return self.problem.value(self.coordinates.params(theta))
 
-    def point(self, theta: Array) -> Point:
+    def point(self, theta: Array, information: Array | None = None) -> Point:
         problem, free, size = self.problem, self.coordinates.bases[0].free, len(theta)
         value, params = self.value(theta), self.coordinates.params(theta)
         if not np.isfinite(value) or not size:
@@ -69,7 +69,7 @@ class FunctionObjective:
         def shifted(shifts: Array) -> Array:
             return np.array([self.value(theta + shift * axis) for shift in shifts])
 
-        return choose_step(shifted, np.array(value), abs(theta @ axis)) / 2
+        return choose_step(shifted, np.array(value), abs(float(theta @ axis))) / 2
 
     def dispersion(self, point: Point) -> float:
         return 1.0

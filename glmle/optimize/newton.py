@@ -60,11 +60,19 @@ def newton_step(point: Point) -> tuple[Array, bool]:
 class Newton:
     """An ascent that can be paused, so that the caller may ask meanwhile whether a maximum exists."""
 
-    def __init__(self, objective: Objective, start: Point, *, drift: float = DRIFT, tol: float | None = None) -> None:
-        self.objective, self.most_drift, self.tol = objective, drift, tol
+    def __init__(
+        self,
+        objective: Objective,
+        start: Point,
+        *,
+        drift: float = DRIFT,
+        tol: float | None = None,
+        borrow: bool = False,
+    ) -> None:
+        self.objective, self.most_drift, self.tol, self.may_borrow = objective, drift, tol, borrow
         self.status: Status = "running"
         self.path: Path = []
-        # The length of the latest step in standard errors, and how much it changed the information.
+        # The standard errors travelled since the information was last computed, and how much it changed over them.
         self.taken, self.drift = np.inf, np.inf
         self._arrive(start)
 
@@ -84,9 +92,9 @@ class Newton:
     def run(self, until: int, *, within: float = 0.0) -> Status:
         """Step until the ascent ends, has taken `until` steps in all, or is `within` some standard errors."""
         while self.status == "running" and self.iterations < until and not (self.distance < within and self.concave):
-            before, fraction = self.point, self._advance()
+            before, length = self.point, self._advance()
             if self.status == "running":
-                self._judge(before, fraction)
+                self._judge(before, length + (self.taken if before.borrowed else 0))
         return self.status
 
     def _advance(self) -> float:
@@ -102,9 +110,11 @@ class Newton:
         # So near the maximum, a fall can only be rounding error.
         noise = 1e-14 * abs(point.value) + (1e-3 * self.dispersion if distance < FARTHEST and self.concave else 0.0)
         fraction = self.objective.longest_fraction(point.theta, step)
+        # On many rows the information barely changes this near the maximum, and it is half the cost of a pass.
+        borrow = self.may_borrow and self.concave and not point.borrowed and 1e-2 < distance < 5 and self.iterations < 3
         for _ in range(150):
             theta = point.theta + fraction * step
-            trial = self.objective.point(theta)
+            trial = self.objective.point(theta, point.information if borrow and fraction == 1 else None)
             rise = trial.value - point.value
             if trial.is_finite and rise >= 1e-3 * fraction * gain - noise:
                 # Down the steep side of an exponential, Newton's steps are far too short.
@@ -130,7 +140,7 @@ class Newton:
 
     def _judge(self, before: Point, taken: float) -> None:
         self.taken, self.drift = taken, np.inf
-        if self.distance > FARTHEST:
+        if self.distance > FARTHEST or self.point.borrowed or taken == np.inf:
             return
         if self.concave:
             self.drift = _drift(before.information, self.point.information, self.step)

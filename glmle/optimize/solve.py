@@ -16,7 +16,7 @@ from glmle.likelihood import Coordinates, Likelihood, Point, Problem
 from glmle.optimize.boundary import NEAREST, follow_barrier, nearness
 from glmle.optimize.estimate import Estimate, Limit
 from glmle.optimize.firth import Firth
-from glmle.optimize.newton import DRIFT, FARTHEST, MOST_ITERATIONS, Newton, Path, whitening
+from glmle.optimize.newton import DRIFT, FARTHEST, MOST_ITERATIONS, Newton, Path, newton_step, whitening
 from glmle.optimize.separation import cone_sides, separating_space
 from glmle.optimize.start import cautious_theta, initial_theta
 
@@ -26,6 +26,7 @@ STEPS_BETWEEN_CHECKS = 12
 SUSPICIOUS_VARIANCE = 1e6
 # On many rows in memory, a pass only to refine the standard errors beyond this is not worth its time.
 LARGE_SAMPLE, LARGE_SAMPLE_DRIFT = 500_000, 1e-7
+FEWEST_ROWS_TO_BORROW = 20_000
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,9 @@ def set_up(problem: Problem, request: Request) -> tuple[Likelihood, Point]:
         if not start.is_finite:
             raise DataError("The log-likelihood is not finite at start_params.")
         return likelihood, start
-    if pilot and not problem.distribution.multimodal:
-        start = _from_pilot(likelihood, Likelihood(pilot, coordinates))
-        if start is not None:
-            return likelihood, start
+    warm = pilot and not problem.distribution.multimodal and _from_pilot(likelihood, Likelihood(pilot, coordinates))
+    if warm:
+        return likelihood, warm
     start = likelihood.point(initial_theta(likelihood))
     if not start.is_finite and not problem.distribution.searches_for_start:
         start = likelihood.point(cautious_theta(likelihood))
@@ -98,7 +98,13 @@ def _from_pilot(likelihood: Likelihood, pilot: Likelihood) -> Point | None:
     # Stopping early leaves moderate values where the subsample happens to be separated.
     ascent.run(10, within=1.5)
     theta = ascent.point.theta + (ascent.step if ascent.concave and ascent.distance < 1.5 else 0)
-    start = likelihood.point(theta)
+    ratio = likelihood.problem.sample.size / pilot.problem.sample.size
+    start = likelihood.point(theta, ratio * ascent.point.information if ascent.distance < 1.5 else None)
+    if start.borrowed and start.is_finite:
+        # The subsample's information will do for one step, unless the score shows that it is unlike the whole.
+        step, concave = newton_step(start)
+        if not concave or start.score @ step > 3 * (len(theta) + 3) * ratio * likelihood.dispersion(start):
+            start = likelihood.point(theta)
     # A subsample that misses some rare rows can predict them absurdly, so it must do about as well on all of them.
     each, pilot_each = start.value / likelihood.problem.sample.size, first.value / pilot.problem.sample.size
     return start if start.is_finite and each > pilot_each - 10 * (1 + abs(pilot_each)) else None
@@ -108,7 +114,7 @@ def _solve(problem: Problem, request: Request) -> Estimate:
     likelihood, start = set_up(problem, request)
     coordinates, sample = likelihood.coordinates, problem.sample
     drift = LARGE_SAMPLE_DRIFT if sample.size >= LARGE_SAMPLE else DRIFT
-    ascent = Newton(likelihood, start, drift=drift, tol=request.tol)
+    ascent = Newton(likelihood, start, drift=drift, tol=request.tol, borrow=sample.size >= FEWEST_ROWS_TO_BORROW)
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
     confined = problem.distribution.domain != (-np.inf, np.inf)
 

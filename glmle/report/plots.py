@@ -166,7 +166,7 @@ def _kaplan_meier(times: Array, died: Array, entries: Array, weights: Array) -> 
     return at, np.cumprod(1 - deaths / at_risk)
 
 
-def _span(fit: Fit, position: int, reach: float, count: int, include: Sequence[float] = ()) -> Array:
+def _span(fit: Fit, position: int, reach: float, count: int, include: Any = ()) -> Array:
     best = fit.estimate.params[position]
     if not np.isfinite(best):
         raise DataError(f"{fit.spec.names[position]} has no finite estimate to plot around.")

@@ -105,7 +105,7 @@ class Estimates:
     @use_t.setter
     def use_t(self, value: bool) -> None:
         self._use_t = bool(value)
-        vars(self).pop("pvalues", None)
+        self.__dict__.pop("pvalues", None)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns ``estimate``, ``se``, ``statistic``, ``pvalue``, ``lower`` and ``upper``, by parameter."""

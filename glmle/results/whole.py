@@ -54,8 +54,8 @@ class MLEResults(Reports, GenericLikelihoodModelResults, ResultsWrapper):
         kept = MLEResults(
             model, Fit(model._spec, self._fit.estimate, self._fit.figures), self._uncertainty.covariance, self.use_t
         )
-        vars(self).clear()
-        vars(self).update(vars(kept))
+        self.__dict__.clear()
+        self.__dict__.update(vars(kept))
 
     def __copy__(self) -> MLEResults:
         return type(self)(self.model, self._fit, self._uncertainty.covariance, self.use_t)
