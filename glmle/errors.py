@@ -11,6 +11,10 @@ class DataError(ValueError):
     """The data or an option cannot be used as given. The message names the column and the cause."""
 
 
+class NotFiniteError(DataError):
+    """The log-likelihood is not finite where the fit has to start."""
+
+
 class NoEstimateError(ValueError):
     """The likelihood has no maximum, so there is no estimate to report."""
 

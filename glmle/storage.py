@@ -18,6 +18,7 @@ from scipy import sparse
 from glmle.design.expression import Unavailable
 from glmle.design.table import Table
 from glmle.design.values import factorize
+from glmle.distributions.base import Distribution
 from glmle.errors import DataError
 
 FORMAT = 1
@@ -86,8 +87,7 @@ def encode(value: Any) -> Any:
 def _encode_by_name(value: Any) -> dict[str, Any]:
     if (name := import_name(value)) is not None:
         return {TAG: "import", "name": name}
-    is_rebuildable = hasattr(value, "memorize_chunk") or hasattr(value, "derivatives")
-    if is_rebuildable and not isinstance(value, type) and (name := import_name(type(value))) is not None:
+    if isinstance(value, Distribution) and (name := import_name(type(value))) is not None:
         return {TAG: "instance", "class": name, "state": encode(vars(value))}
     label = getattr(value, "__qualname__", None) or f"a {type(value).__name__}"
     return encode(Unavailable(f"{label} has no importable name, so it was not saved. Define it in a module."))

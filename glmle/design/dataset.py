@@ -97,7 +97,7 @@ class Dataset:
             return Partitions([self.source])
         return dask_tables(self.source, [*self.recipe.columns, *extra])
 
-    def learn(self, terms: Sequence[tuple[tuple[str, ...], ...]]) -> None:
+    def learn(self, terms: Sequence[tuple[tuple[str, ...], ...]], scope: Any) -> None:
         """Find the levels and transforms, lay out these predictors' terms, and check every row."""
         recipe, outcome, local = self.recipe, self.outcome, self.in_memory
         tables = self.tables()
@@ -123,7 +123,7 @@ class Dataset:
         surveys = [each for each in surveys if each.size]
         seen = {key: Seen.merged(key, [each.seen[key] for each in surveys]) for key in surveys[0].seen}
         outcome.settle(recipe, seen, [each.outcome for each in surveys])
-        recipe.lay_out(terms, seen)
+        recipe.lay_out(terms, seen, scope)
         self.parts = readings.map(_encoder(recipe, outcome))
         self.nobs, weight = add_up(self.parts.collect(lambda part: _totals(part.rows)))
         self.mass = weight / self.nobs

@@ -40,7 +40,7 @@ class Expression:
     is_factor: bool = False
     # Functions and values from the caller's scope.
     scope: dict[str, Any] = field(default_factory=dict)
-    # What the fitted data taught it: each stateful transform, and each summary of a column.
+    # What the fitted data taught it: each stateful transform's attributes, and each summary of a column.
     transforms: dict[str, Any] = field(default_factory=dict)
     summaries: dict[int, Any] = field(default_factory=dict)
 
@@ -52,7 +52,7 @@ class Expression:
     def bind(cls, text: str, table: Table, scope: Any) -> Expression:
         """Look each name up in the table, then the caller's scope. Row-wise values in that scope join the table."""
         syntax = parse_expression(text)
-        if syntax.bare is not None and syntax.contrast is None and syntax.bare in table:
+        if syntax.bare is not None and syntax.bare in table:
             return cls(text, {syntax.bare: syntax.bare}, True, syntax.is_factor)
         expression = cls(text, {}, syntax.bare is not None, syntax.is_factor)
         for identifier, name in syntax.calls.items():
@@ -63,16 +63,13 @@ class Expression:
                 hint = " Write C(x) for a factor." if name == "factor" else suggestion(name, KNOWN)
                 raise DataError(f"{text} calls {name!r}, which is not a known function.{hint}")
         for identifier, name in syntax.names.items():
-            in_contrast = identifier in syntax.contrast_only
-            if name in table and not in_contrast:
+            if name in table:
+                expression.columns[identifier] = name
+            elif name in scope and _is_row_wise(scope[name], table, must_be=expression.bare):
+                table.columns[name] = table.aligned(name, scope[name])
                 expression.columns[identifier] = name
             elif name in scope:
-                value = scope[name]
-                if not in_contrast and _is_row_wise(value, table, must_be=expression.bare):
-                    table.columns[name] = table.aligned(name, value)
-                    expression.columns[identifier] = name
-                else:
-                    expression.scope[identifier] = value
+                expression.scope[identifier] = _snapshot(scope[name])
             elif name not in KNOWN:
                 raise _no_column(name, table)
         if not expression.columns and syntax.names and (expression.bare or not expression.scope):
@@ -93,14 +90,6 @@ class Expression:
         """The columns whose missing values make a row incomplete."""
         exempt = () if self.bare else parse_expression(self.text).may_be_missing
         return [name for name in self.columns.values() if name not in exempt]
-
-    def contrast(self) -> tuple[Any, Any]:
-        """The contrast and levels given to C()."""
-        code = parse_expression(self.text).contrast if self.is_factor else None
-        if code is None:
-            return None, None
-        box = self._guarded(lambda: eval(code, self._namespace(with_contrast=True)))
-        return box.contrast, box.levels
 
     def evaluate(self, table: Table, *, learn: bool = False) -> Values:
         """The values for each row. Only with `learn` may it take summaries and transforms from these rows."""
@@ -147,14 +136,12 @@ class Expression:
         except Exception as error:
             raise DataError(f"{self.text} cannot be evaluated: {type(error).__name__}: {error}") from error
 
-    def _namespace(self, with_contrast: bool = False) -> dict[str, Any]:
+    def _namespace(self) -> dict[str, Any]:
         syntax = parse_expression(self.text)
-        namespace = {key: KNOWN[name] for key, name in {**syntax.names, **syntax.calls}.items() if name in KNOWN}
-        for key, value in self.scope.items():
-            if isinstance(value, Unavailable) and (with_contrast or key not in syntax.contrast_only):
+        for value in self.scope.values():
+            if isinstance(value, Unavailable):
                 raise DataError(f"{self.text} cannot be evaluated: {value.reason}")
-            namespace[key] = value
-        return namespace
+        return {key: KNOWN[name] for key, name in (syntax.names | syntax.calls).items() if name in KNOWN} | self.scope
 
     def _run(self, table: Table, learn: bool, integers: bool, capture: str | None = None) -> Any:
         namespace = self._namespace()
@@ -174,12 +161,14 @@ class Expression:
             def call(*args: Any, **keywords: Any) -> Any:
                 if key == capture:
                     raise _Captured(transform_class, args, keywords)
-                if key not in self.transforms:
-                    transform = transform_class()
+                transform = transform_class()
+                if key in self.transforms:
+                    vars(transform).update(self.transforms[key])
+                else:
                     transform.memorize_chunk(*args, **keywords)
                     transform.memorize_finish()
-                    self.transforms[key] = transform
-                return self.transforms[key].transform(*args, **keywords)
+                    self.transforms[key] = vars(transform)
+                return transform.transform(*args, **keywords)
 
             return call
 
@@ -216,6 +205,24 @@ class Expression:
         if isinstance(together, Labels):
             return isinstance(apart, Labels) and (apart.recoded(together.levels) == together.codes[some]).all()
         return np.allclose(together[some], apart, rtol=1e-9, atol=0, equal_nan=True)
+
+
+def stated_contrast(text: str, scope: Any) -> tuple[Any, Any]:
+    """The contrast and the levels that a factor gives to C(), or None for each."""
+    code = parse_expression(text).contrast
+    if code is None:
+        return None, None
+    names = {name: scope[name] for name in code.co_names if name in scope and not callable(KNOWN.get(name))}
+    try:
+        box = eval(code, KNOWN | names)
+    except Exception as error:
+        raise DataError(f"The contrast of {text} cannot be evaluated: {type(error).__name__}: {error}") from error
+    return box.contrast, box.levels
+
+
+def _snapshot(value: Any) -> Any:
+    """Knots, cut points and the like, safe from later edits."""
+    return value.copy() if isinstance(value, list | dict | set | np.ndarray | pd.Series) else value
 
 
 def _no_column(name: str, table: Table) -> DataError:

@@ -125,7 +125,7 @@ def read(
             continue
         if not expression.bare:
             for name in expression.needed_columns:
-                missing = np.asarray(pd.isna(table.values(name)))
+                missing: Any = np.asarray(pd.isna(table.values(name)))
                 if missing.any():
                     gaps[name] = missing if missing.ndim == 1 else missing.any(axis=1)
         elif key in unusual and (found := missing_in(reading.values[key])) is not None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.design.expression import Expression
+from glmle.design.expression import Expression, stated_contrast
 from glmle.design.layout import Kind, Layout, lay_out
 from glmle.design.matrix import for_each_row
 from glmle.design.partitions import Partitions
@@ -138,10 +138,10 @@ class Recipe:
             for call in expression.stateful_calls:
                 _learn_transform(expression, call, readings)
 
-    def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen]) -> None:
+    def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen], scope: Any) -> None:
         kinds = {}
         for name in {name for each in terms for term in each for name in term}:
-            contrast, stated = self.variables[name].expression.contrast()
+            contrast, stated = stated_contrast(name, scope)
             levels = seen[name].levels if stated is None else stated
             kinds[name] = Kind(None if levels is None else tuple(levels), seen[name].width, contrast)
         self.layouts += [lay_out(each, kinds) for each in terms]
@@ -223,4 +223,4 @@ def _learn_transform(expression: Expression, call: str, readings: Partitions[Rea
         transform.memorize_chunk(*args, **keywords)
     if transform is not None:
         transform.memorize_finish()
-        expression.transforms[call] = transform
+        expression.transforms[call] = vars(transform)

@@ -32,7 +32,6 @@ class Syntax(NamedTuple):
     names: dict[str, str]
     # Each call of a plain name has its own identifier, innermost first, so that it can keep its own state.
     calls: dict[str, str]
-    contrast_only: frozenset[str]
     may_be_missing: frozenset[str]
     has_summaries: bool
     has_methods: bool
@@ -107,18 +106,15 @@ def parse_expression(text: str) -> Syntax:
             rest = ast.Call(call.func, [ast.Constant(None), *call.args[1:]], call.keywords)
     rewriter = _Rewriter()
     node = rewriter.visit(node)
-    in_code = {*rewriter.names, *rewriter.calls}
-    contrast = None if rest is None else _compile(rewriter.visit(rest))
     bound = {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
     bound |= {x.arg for x in ast.walk(node) if isinstance(x, ast.arg)}
     return Syntax(
         bare=rewriter.names[node.id] if isinstance(node, ast.Name) else None,
         code=_compile(node),
-        contrast=contrast,
+        contrast=None if rest is None else _compile(rest),
         is_factor=is_factor,
         names={identifier: name for identifier, name in rewriter.names.items() if identifier not in bound},
         calls=rewriter.calls,
-        contrast_only=frozenset({*rewriter.names, *rewriter.calls} - in_code),
         may_be_missing=frozenset(rewriter.may_be_missing),
         has_summaries=bool(rewriter.summaries),
         has_methods=rewriter.has_methods,

@@ -53,8 +53,8 @@ class Binomial(Family):
         return size * (log_choose / trials - special.entr(y) - special.entr(1 - y))
 
     def initial_mean(self, response: Response) -> Array:
-        size = response.get("size", 1.0)
-        return (size * response["y"] + 0.5) / (size + 1)
+        trials = response.get("trials", response.get("size", 1.0))
+        return (trials * response["y"] + 0.5) / (trials + 1)
 
     def _complement(self, eta: PerRow) -> PerRow:
         return self.link.mean(-eta) if self.link.symmetric else np.exp(self.link.log_complement(eta)[0])

@@ -55,8 +55,8 @@ def choose_step(shifted: Callable[[Array], Array], middle: Array, magnitude: flo
     target = 1e-2 + 1e-7 * float(np.mean(np.abs(middle)))
 
     def measure(step: float) -> tuple[float, float]:
-        first, second, doubt = (float(np.mean(np.abs(x))) for x in _differences(middle, shifted(step * STENCIL)))
-        return second + first**2 / (1 + first), doubt / (second + 1e-6 * first + 1e-300)
+        first, second, doubt = (np.mean(np.abs(x)) for x in _differences(middle, shifted(step * STENCIL)))
+        return second + first * (first / (1 + first)), doubt / (second + 1e-6 * first + 1e-300)
 
     # First find a step that moves the log-likelihood clear of its rounding error.
     change, doubt = measure(step)

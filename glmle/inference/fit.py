@@ -17,7 +17,7 @@ from glmle.design.matrix import Block, Design
 from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.distributions.family import Family
-from glmle.errors import ConvergenceError, DataError, NoEstimateError
+from glmle.errors import ConvergenceError, DataError, NoEstimateError, NotFiniteError
 from glmle.likelihood import Likelihood, Problem
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.function import FunctionProblem
@@ -181,7 +181,7 @@ class Fit:
             return maximum(Problem(problem.distribution, sample, columns), Request()).value
         except NoEstimateError as error:
             return 0.0 if error.separated else np.nan
-        except (ConvergenceError, DataError):
+        except (ConvergenceError, NotFiniteError):
             return np.nan
 
     def _pearson_dispersion(self) -> float:

@@ -9,7 +9,7 @@ from scipy import special
 from scipy.optimize import brentq
 
 from glmle.arrays import Array
-from glmle.errors import ConvergenceError, DataError, NoEstimateError
+from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.inference.fit import Fit
 from glmle.inference.ratio_tests import height
 from glmle.inference.wald import check_alpha
@@ -48,7 +48,7 @@ class Profile:
             start = start if np.isfinite(fit.spec.function.value(moved)) else estimate.solution
         try:
             refit = fit.refit({**dict.fromkeys(estimate.aliased.tolist(), 0.0), j: value}, start)
-        except (DataError, NoEstimateError, ConvergenceError) as error:
+        except (NotFiniteError, NoEstimateError, ConvergenceError) as error:
             if isinstance(error, ConvergenceError) or getattr(error, "adrift", None):
                 self.failures.append(error)
             return np.inf

@@ -122,7 +122,7 @@ def cluster_meat(fit: Fit, bread: Array, groups: Any) -> tuple[Array, str]:
             if not part.rows.size:
                 return None
             codes, labels = codes_of(part, chosen)
-            index = pd.MultiIndex.from_arrays([np.asarray(each) for each in labels])
+            index = pd.Index(labels[0]) if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
             return pd.DataFrame(group_sums(part.rows, codes, len(index)), index=index)
 
         sums = None

@@ -222,21 +222,19 @@ class Model(GenericLikelihoodModel):
             return maximum(spec.function or spec.problem, request, method, axes)
         except ConvergenceError as error:
             params, values = zip(*error.trace)
-            error.trace = trace_frame(spec.names, params, [spec.loglike(value) for value in values])
+            trace = trace_frame(spec.names, params, [spec.loglike(value) for value in values])
             if disp:
-                print(error.trace.to_string())
-            raise
+                print(trace.to_string())
+            raise ConvergenceError(f"{error} {self._advice(False)}".rstrip(), trace) from None
         except NoEstimateError as error:
             message = str(error)
             if error.adrift:
                 message += f" The parameters concerned are {', '.join(spec.names[j] for j in error.adrift[:10])}."
-            if error.separated:
-                message += " " + self._separation_advice
-            raise NoEstimateError(message) from None
+            raise NoEstimateError(f"{message} {self._advice(error.separated)}".rstrip()) from None
 
-    @property
-    def _separation_advice(self) -> str:
-        return "Every row is a zero count, or is censored on a side that the predictors can foretell."
+    def _advice(self, separated: bool) -> str:
+        """What to tell the user when no maximum was found."""
+        return "Every row is a zero count, or is censored on a side that the predictors foretell." if separated else ""
 
     def _without_data(self) -> Model:
         stripped = copy(self)

@@ -14,6 +14,8 @@ from glmle.models.inputs import Inputs
 from glmle.models.outcomes import CustomOutcome
 from glmle.models.regression import Regression
 
+SIGN_ADVICE = "If the function is a negative log-likelihood, as minimisers want, negate it: glmle maximises."
+
 
 def usable(function: Any) -> Callable[..., Any]:
     """The function, or if a saved fit could not bring it back, one that says why."""
@@ -83,6 +85,9 @@ class MLE(Regression):
             return settings["distribution"]
         function = usable(settings["loglike"] or settings["distribution"])
         return Custom(function, list(settings["parameters"]), settings["columns"], usable(settings["mean"]))
+
+    def _advice(self, separated: bool) -> str:
+        return SIGN_ADVICE
 
     def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
         return self.settings["parameters"]

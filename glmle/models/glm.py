@@ -73,8 +73,9 @@ class FamilyModel(Regression):
         if not isinstance(self, GLM):
             super()._check_method(method, None)
 
-    @property
-    def _separation_advice(self) -> str:
+    def _advice(self, separated: bool) -> str:
+        if not separated:
+            return ""
         firth = " fit(penalty='firth') gives finite estimates." if self._takes_firth else ""
         return f"{self.endog_names} is the same in every row, or the predictors foretell it exactly.{firth}"
 

@@ -117,7 +117,7 @@ class Regression(Model):
             inputs.table.protect(recipe.columns)
         source = inputs.table if inputs.partitioned is None else inputs.partitioned
         dataset = Dataset(recipe, self._outcome(distribution), source)
-        dataset.learn(terms)
+        dataset.learn(terms, inputs.scope)
         names = _parameter_names(distribution, recipe.layouts)
         self._spec = Specification(names, distribution, dataset)
 

@@ -9,13 +9,11 @@ import numpy as np
 
 from glmle.arrays import Array
 from glmle.distributions.numerical import choose_step, differentiate
-from glmle.errors import DataError, NoEstimateError
+from glmle.errors import NoEstimateError, NotFiniteError
 from glmle.likelihood import Coordinates, Point, pairs
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.newton import MOST_ITERATIONS, Newton, Path, whitening
 from glmle.optimize.solve import Request, estimate_at, failure
-
-SIGN_ADVICE = "If the function is a negative log-likelihood, as minimisers want, negate it: glmle maximises."
 
 
 @dataclass
@@ -84,7 +82,7 @@ def solve_function(problem: FunctionProblem, request: Request) -> Estimate:
     params = np.clip(params, problem.lower, problem.upper)
     params[list(request.fixed)] = list(request.fixed.values())
     if not np.isfinite(problem.value(params)):
-        raise DataError("The log-likelihood is not finite at the start.")
+        raise NotFiniteError("The log-likelihood is not finite at the start.")
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
     trace = [(params, problem.value(params))]
     for _ in range(10 * len(params) + 10):
@@ -94,7 +92,7 @@ def solve_function(problem: FunctionProblem, request: Request) -> Estimate:
         coordinates = objective.coordinates
         start = objective.point(coordinates.theta(params))
         if not start.is_finite:
-            raise DataError("The log-likelihood has no finite derivatives at the start.")
+            raise NotFiniteError("The log-likelihood has no finite derivatives at the start.")
         ascent, landing = Newton(objective, start, tol=request.tol), None
         while ascent.status == "running" and ascent.iterations + len(trace) <= maxiter:
             if (landing := _landing(problem, coordinates, ascent)) is not None:
@@ -103,14 +101,13 @@ def solve_function(problem: FunctionProblem, request: Request) -> Estimate:
         trace += [(coordinates.params(theta), value) for theta, value in ascent.path[1:]]
         if landing is None:
             if ascent.status != "converged" and not ascent.is_near_maximum:
-                _refuse_minimum(ascent, start)
                 raise failure(ascent, coordinates, cut_short=request.maxiter is not None and ascent.status == "running")
             landing = _release(problem, trace[-1][0], list(bound))
         if landing is None:
             path: Path = [(coordinates.theta(params), value) for params, value in trace]
             edge = np.eye(len(params))[list(bound)] if bound else None
             if edge is not None and len(start.theta) and whitening(start.information)[1][-1] < 0:
-                raise NoEstimateError(f"The function curves upwards. {SIGN_ADVICE}")
+                raise NoEstimateError("The function curves upwards.")
             return replace(estimate_at(coordinates, ascent.point, path), edge=edge)
         params = landing
         trace.append((params, problem.value(params)))
@@ -129,7 +126,7 @@ def _landing(problem: FunctionProblem, coordinates: Coordinates, ascent: Newton)
     landing[first] = ahead[first]
     value = problem.value(landing)
     if value == np.inf:
-        raise NoEstimateError(f"The function is unbounded at a bound. {SIGN_ADVICE}")
+        raise NoEstimateError("The function is infinite at a bound.")
     return landing if value >= ascent.point.value else None
 
 
@@ -146,11 +143,3 @@ def _release(problem: FunctionProblem, params: Array, bound: Sequence[int]) -> A
             if highest < (value := problem.value(trial)) < np.inf:
                 best, highest = trial, value
     return best
-
-
-def _refuse_minimum(ascent: Newton, start: Point) -> None:
-    runaway = ascent.point.value - start.value > 1e6 * (1 + abs(start.value)) and ascent.point.value > 0
-    if runaway or whitening(ascent.point.information)[1][-1] < -1e-6 or whitening(start.information)[1][-1] < -1e-6:
-        raise NoEstimateError(
-            f"The function has no maximum here: it curves upwards or rises without end. {SIGN_ADVICE}"
-        )

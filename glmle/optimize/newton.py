@@ -118,7 +118,8 @@ class Newton:
             rise = trial.value - point.value
             if trial.is_finite and rise >= 1e-3 * fraction * gain - noise:
                 # Down the steep side of an exponential, Newton's steps are far too short.
-                if self.iterations >= 5 and distance > 1 and fraction == 1 and trial.score @ step > 0.3 * gain:
+                crawling = self.iterations >= 5 and distance > 1 and 0.3 * gain < trial.score @ step < gain
+                if crawling and fraction == 1:
                     trial, fraction = self._extend(trial, step)
                 self._arrive(trial)
                 return fraction * distance
@@ -140,6 +141,8 @@ class Newton:
 
     def _judge(self, before: Point, taken: float) -> None:
         self.taken, self.drift = taken, np.inf
+        if self.point.value > 1e12 * (1 + abs(self.path[0][1])):
+            self.status = "stalled"
         if self.distance > FARTHEST or self.point.borrowed or taken == np.inf:
             return
         if self.concave:

@@ -11,7 +11,7 @@ from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.distributions.counts import NegativeBinomial
-from glmle.errors import ConvergenceError, DataError, NoEstimateError
+from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.likelihood import Coordinates, Likelihood, Point, Problem
 from glmle.optimize.boundary import NEAREST, follow_barrier, nearness
 from glmle.optimize.estimate import Estimate, Limit
@@ -48,7 +48,7 @@ def solve(problem: Problem, request: Request) -> Estimate:
     if request.start is not None and request.start_is_hint:
         try:
             return solve(problem, replace(request, start_is_hint=False))
-        except (ConvergenceError, DataError, NoEstimateError):
+        except (ConvergenceError, NotFiniteError, NoEstimateError):
             request = replace(request, start=None)
     if isinstance(problem.distribution, NegativeBinomial):
         return _solve_negative_binomial(problem, problem.distribution, request)
@@ -74,7 +74,7 @@ def set_up(problem: Problem, request: Request) -> tuple[Likelihood, Point]:
     if request.start is not None:
         start = likelihood.point(coordinates.theta(request.start))
         if not start.is_finite:
-            raise DataError("The log-likelihood is not finite at start_params.")
+            raise NotFiniteError("The log-likelihood is not finite at start_params.")
         return likelihood, start
     warm = pilot and not problem.distribution.multimodal and _from_pilot(likelihood, Likelihood(pilot, coordinates))
     if warm:
@@ -90,7 +90,7 @@ def set_up(problem: Problem, request: Request) -> tuple[Likelihood, Point]:
 def _from_pilot(likelihood: Likelihood, pilot: Likelihood) -> Point | None:
     try:
         first = pilot.point(initial_theta(pilot))
-    except (DataError, NoEstimateError):
+    except (NotFiniteError, NoEstimateError):
         return None
     if not first.is_finite:
         return None
@@ -156,6 +156,9 @@ def estimate_at(coordinates: Coordinates, point: Point, path: Path) -> Estimate:
 
 def failure(ascent: Newton, coordinates: Coordinates, *, cut_short: bool) -> Exception:
     """Why an ascent did not arrive."""
+    curves_up = ascent.iterations > 5 and whitening(ascent.point.information)[1][-1] < -1e-6
+    if not cut_short and (curves_up or ascent.point.value > 1e6 * (1 + abs(ascent.path[0][1]))):
+        return NoEstimateError("The likelihood has no maximum: it curves upwards, or rises without end.")
     if cut_short or (ascent.distance > FARTHEST and not _is_levelling_off(ascent.path)):
         return not_converged(f"Newton's method stopped after {ascent.iterations} steps", coordinates, ascent.path)
     directions, curvatures = whitening(ascent.point.information)

@@ -10,7 +10,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
-from glmle.errors import DataError
+from glmle.errors import NotFiniteError
 from glmle.likelihood import Likelihood
 from glmle.optimize.boundary import move_inside
 from glmle.optimize.newton import inverse
@@ -120,7 +120,7 @@ def _best_guess(likelihood: Likelihood, least_squares: Array, spread: float) -> 
         for a, choices in enumerate(guesses):
             best = max([(*best[:a], choice, *best[a + 1 :]) for choice in [best[a], *choices]], key=height)
     if height(best) == -np.inf:
-        raise DataError(
+        raise NotFiniteError(
             "loglike is not finite at any of the starting values tried. Check it for logs of zero or of negative "
             "numbers, or pass start_params."
         )

@@ -78,9 +78,7 @@ def table(
             stubs.append(label)
             cells.append([each.get(label, "") for each in facts])
     notes = ["Standard errors in parentheses." + (" * p<0.1, ** p<0.05, *** p<0.01" if stars else "")]
-    result = TextTable(cells, headers, stubs, title, notes, aligns="c")
-    result[2 * len(keep or parameters)].add_format("txt", row_dec_below="-")
-    return result
+    return TextTable(cells, headers, stubs, title, notes, aligns="c", rule_before=2 * len(keep or parameters))
 
 
 def _entry(row: Any, digits: int, stars: bool) -> tuple[str, str]:

@@ -85,7 +85,7 @@ def _r_columns(estimates: pd.DataFrame) -> list[list[str]]:
     for group in (small & ~tiny, pvalues >= 1e-4):
         shown[group] = _common_format(pvalues[group], 3)
     shown[tiny] = "< 2e-16" if max(map(len, shown), default=0) >= 7 else "<2e-16"
-    statistics = [_r_number(value, ".3f") for value in estimates["statistic"]]
+    statistics = _common_format(estimates["statistic"].round(3), 4)
     return [both[: len(estimates)], both[len(estimates) :], statistics, list(shown)]
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import html
 import io
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def escape_latex(text: str) -> str:
     return text.translate(str.maketrans(LATEX))
 
 
+def _latex_cell(text: str) -> str:
+    # After a line break, LaTeX would take a leading star for its own.
+    return "{}" * text.startswith("*") + re.sub(r"^-(?=[\d.])", "$-$", escape_latex(text))
+
+
 def number(value: float, digits: int = 4) -> str:
     """Fixed decimals, unless those would hide a number's size."""
     if np.isfinite(value) and value and not 10.0 ** (1 - digits) <= abs(value) < 1e7:
@@ -51,32 +57,34 @@ class TextTable(SimpleTable):
         title: str = "",
         notes: Sequence[str] = (),
         aligns: str = "r",
+        rule_before: int | None = None,
     ) -> None:
-        self._parts, self.notes, self._aligns = (cells, headers, stubs, title), list(notes), aligns
-        super().__init__(cells, headers, stubs, title, **self._formats)
-
-    @property
-    def _formats(self) -> dict[str, Any]:
-        aligned = {"data_aligns": self._aligns, "header_align": "r"}
-        return {
-            "txt_fmt": aligned | {"colsep": "  ", "table_dec_below": "=", "stubs_align": "l"},
-            "ltx_fmt": aligned | {"replacements": {}, "stub": "{%s}", "header": "{%s}"},
-        }
-
-    def _escaped(self, escape: Callable[[str], str]) -> SimpleTable:
-        cells, headers, stubs, title = self._parts
-        headers, stubs = (texts and [escape(text) for text in texts] for texts in (headers, stubs))
-        rows = [[escape(cell) for cell in row] for row in cells]
-        return SimpleTable(rows, headers, stubs, escape(title), **self._formats)
+        self._parts, self.notes = (cells, headers, stubs, title), list(notes)
+        self._aligns, self._rule_before = (aligns * len(cells[0]))[: len(cells[0])], rule_before
+        layout = {"header_align": aligns[-1], "colsep": "  ", "table_dec_below": "=", "stubs_align": "l"}
+        super().__init__(cells, headers, stubs, title, txt_fmt={"data_aligns": aligns, **layout})
+        if rule_before:
+            self[rule_before].add_format("txt", row_dec_below="-")
 
     def as_text(self, **formats: Any) -> str:
         return "\n".join([super().as_text(**formats), *self.notes])
 
     def as_html(self, **formats: Any) -> str:
-        return self._escaped(html.escape).as_html(**formats) + _html_notes(self.notes)
+        cells, headers, stubs, title = self._parts
+        headers, stubs, *rows = (texts and [html.escape(text) for text in texts] for texts in (headers, stubs, *cells))
+        return SimpleTable(rows, headers, stubs, html.escape(title)).as_html(**formats) + _html_notes(self.notes)
 
     def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
-        return self._escaped(escape_latex).as_latex_tabular(center, **formats) + _latex_notes(self.notes)
+        # statsmodels would escape only some characters, and start a new tabular wherever an alignment changes.
+        _, headers, stubs, title = self._parts
+        lines = [" & ".join(_latex_cell(str(cell.data)) for cell in row) + r" \\" for row in self]
+        for position in filter(None, [self._rule_before and self._rule_before + 1, headers and 1]):
+            lines.insert(position, r"\midrule")
+        columns = ("l" if stubs else "") + self._aligns
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"]
+        heading = [escape_latex(title) + r"\par\smallskip"] if title else []
+        lines = [*heading, *lines, *(rf"\par {{\footnotesize {escape_latex(note)}}}" for note in self.notes)]
+        return "\n".join([r"\begin{center}", *lines, r"\end{center}"] if center else lines)
 
     as_latex = as_latex_tabular
 

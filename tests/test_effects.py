@@ -1,0 +1,117 @@
+"""Predictions and marginal effects, against brute force on `model.predict`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from catalogue import MODELS, build, make_data
+from numpy.testing import assert_allclose
+from statsmodels.tools.numdiff import approx_fprime
+
+import glmle
+
+
+def brute_force(fit, data, weights=None, **options):
+    """The effects of x, g and flag, with their errors."""
+
+    def effects(params):
+        def mean(**changes):
+            return np.average(fit.model.predict(params, data.assign(**changes), **options), weights=weights)
+
+        slope = (mean(x=data.x + 1e-4) - mean(x=data.x - 1e-4)) / 2e-4
+        return np.array([slope, mean(g="b") - mean(g="a"), mean(flag=True) - mean(flag=False)])
+
+    gradient = approx_fprime(fit.params.to_numpy(), effects, 1e-4, centered=True)
+    return effects(fit.params), np.sqrt(np.diag(gradient @ fit.cov_params().to_numpy() @ gradient.T))
+
+
+def assert_effects(effects, expected):
+    names = ["x", "g[T.b]", "flag[T.True]"]
+    assert_allclose([effects.margeff[names], effects.margeff_se[names]], expected, rtol=2e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_effects_go_through_every_term(data, name):
+    fit = build(name, data, "x * g + I(x ** 2) + flag + I(flag * z) + offset(0.1 * x)", freq_weights="f").fit()
+
+    assert_effects(fit.get_margeff(), brute_force(fit, data, data.f))
+
+
+@pytest.mark.parametrize("size", [300, 40_000])
+@pytest.mark.parametrize("rhs", ["x + g + flag", "cr(x, df=3, constraints='center') + g * flag"])
+def test_effects_over_blocks_and_splines(size, rhs):
+    data = make_data(size)
+    fit = build("logit", data, rhs).fit()
+
+    assert_effects(fit.get_margeff(), brute_force(fit, data))
+
+
+@pytest.mark.parametrize("options", [{"which": "prob"}, {"which": "conditional"}, {"which": "quantile", "p": 0.2}])
+def test_effects_on_other_quantities_include_the_scale(data, options):
+    fit = build("tobit", data, "x + g + flag", scale="~ x + g").fit()
+
+    assert_effects(fit.get_margeff(**options), brute_force(fit, data, **options))
+
+
+def test_effects_at_stated_values_and_at_the_means(data):
+    fit = build("probit", data, "x * z + I(x ** 2) + g + flag").fit()
+    linear, theirs = build("probit", data, "x + z + g").fit(), smf.probit("binary ~ x + z + g", data).fit(disp=0)
+    numeric = build("probit", data, "x + I(x ** 2)").fit()
+
+    assert_effects(fit.get_margeff(at={"x": 1.0, "z": 2}), brute_force(fit, data.assign(x=1.0, z=2)))
+    assert_allclose(
+        linear.get_margeff(at="mean").margeff_se[["x", "z"]], theirs.get_margeff(at="mean").margeff_se[2:], rtol=1e-6
+    )
+    assert_allclose(numeric.get_margeff(at="mean").margeff, numeric.get_margeff(at={"x": data.x.mean()}).margeff)
+
+
+def test_the_slope_of_a_b_spline_stays_inside_its_knots(data):
+    spline, cubic = build("logit", data, "bs(x, df=3)").fit(), build("logit", data, "x + I(x ** 2) + I(x ** 3)").fit()
+
+    assert_allclose(spline.get_margeff().summary_frame(), cubic.get_margeff().summary_frame(), rtol=1e-5, atol=1e-12)
+
+
+def test_effects_are_named_by_variable(data):
+    fit = build("logit", data, "log(z) + C(k, Treatment(3)) + I(x > 0)").fit()
+
+    assert list(fit.get_margeff().margeff.index) == [
+        "z",
+        *(f"C(k, Treatment(3))[T.{k}]" for k in (1, 2, 4)),
+        "I(x > 0)[T.True]",
+    ]
+    with pytest.raises(glmle.DataError, match="depends on other rows"):
+        build("logit", data, "x.shift(1)").fit().get_margeff()
+
+
+@pytest.mark.parametrize(
+    "dist", ["normal", "logistic", "t", "gumbel_min", "lognormal", "loglogistic", "weibull", "exponential", "gamma"]
+)
+@pytest.mark.parametrize(
+    "which", ["latent", "recorded", "conditional", "prob", "median", "quantile", "cdf", "survival", "hazard"]
+)
+def test_every_prediction_has_its_delta_method_error(data, dist, which):
+    fit = glmle.Censored.from_formula("positive ~ x + g", data, dist=dist, left=0.2, right=2).fit()
+    options = {"quantile": {"p": 0.3}}.get(which, {"time": "z / 3"} if which in ("cdf", "survival", "hazard") else {})
+    frame = fit.get_prediction(data.head(4), which, **options).summary_frame()
+    gradient = approx_fprime(
+        fit.params.to_numpy(), lambda b: fit.model.predict(b, data.head(4), which, **options), centered=True
+    )
+
+    assert_allclose(frame["se"], np.sqrt(np.diag(gradient @ fit.cov_params().to_numpy() @ gradient.T)), rtol=1e-5)
+    assert ((frame.ci_lower < frame.predicted) & (frame.predicted < frame.ci_upper)).all()
+
+
+def test_new_rows_are_checked(data):
+    fit = build("poisson", data, offset=data.o.to_numpy()).fit()
+
+    with pytest.raises(glmle.DataError, match="pass offset="):
+        fit.predict(data)
+    with pytest.raises(glmle.DataError, match="g has a level that the model does not know, 'q', in row 0"):
+        fit.predict({"x": 0, "z": 1, "g": "q"}, offset=0)
+    with pytest.raises(glmle.DataError, match="no column 'z'"):
+        fit.predict(data[["x", "g"]], offset=0)
+    with pytest.raises(glmle.DataError, match="needs the censoring limits"):
+        build("weibull", data).fit().predict(which="recorded")
+    assert len(fit.predict(data.head(0), offset=0)) == 0
+    assert fit.predict(data.head(2).assign(x=np.nan), offset=0).isna().all()
+    pd.testing.assert_series_equal(fit.predict(data, offset="o"), fit.fittedvalues)

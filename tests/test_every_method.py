@@ -1,0 +1,69 @@
+"""Every model through every public name of the results."""
+
+import inspect
+import io
+
+import numpy as np
+import pytest
+from catalogue import MODELS, build
+from matplotlib import pyplot
+
+import glmle
+
+ARGUMENTS = {
+    "t_test": ("x = 0",),
+    "wald_test": ("x = 0, z = 0",),
+    "f_test": ("x = 0, z = 0",),
+    "t_test_pairwise": ("g",),
+    "delta_method": (lambda b: b["x"] / b["z"],),
+    "get_nlfun": (lambda b: b["x"] / b["z"],),
+    "plot_effect": ("x", "mean", [0, 1]),
+    "plot_loglike": ("x", [0.5, 0.6]),
+}
+CONTINUOUS = {
+    name
+    for name, (cls, _, options) in MODELS.items()
+    if cls in (glmle.Normal, glmle.Gamma, glmle.Tobit, glmle.Censored)
+} - {"known_sigma"}
+RESIDUALS = {"resid_deviance", "resid_pearson", "resid_response", "resid_working", "resid_quantile", "plot_residuals"}
+
+
+def refusals(name):
+    refused = {"bootstrap", "initialize", "surface"}
+    if name in CONTINUOUS | {"negative_binomial", "mle"}:
+        refused |= {"deviance", "null_deviance"}
+    if name not in CONTINUOUS or "tobit" in name or name == "interval_gamma":
+        refused.add("plot_survival")
+    if name in ("probit", "normal", "known_sigma", "tobit", "heteroskedastic_tobit", "truncated_t", "glm_gaussian"):
+        refused.add("ratios")
+    own = {
+        "mle": RESIDUALS | {"compare_glm"},
+        "truncated_t": {"resid_deviance"},
+        "glm_quasipoisson": {"resid_quantile"},
+    }
+    return refused | own.get(name, set())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_public_name_works_or_is_refused_by_design(data, name):
+    fit, refused = build(name, data).fit(), set()
+    for attribute in sorted({each for each in dir(fit) if not each.startswith("_")} - {"save", "load", "remove_data"}):
+        try:
+            value = getattr(fit, attribute)
+            value = value(*ARGUMENTS.get(attribute, ())) if inspect.ismethod(value) else value
+        except (glmle.DataError, AttributeError) as error:
+            assert isinstance(error, glmle.DataError) or str(error).startswith("Only a")
+            refused.add(attribute)
+            continue
+        finally:
+            pyplot.close("all")
+        value = value.summary_frame() if attribute.startswith("get_") and hasattr(value, "summary_frame") else value
+        if hasattr(value, "__array__") and attribute not in ("compare_glm", "trace") and name != "glm_quasipoisson":
+            assert np.isfinite(np.asarray(value, dtype=float)).all(), attribute
+    file = io.BytesIO()
+    fit.save(file)
+    summary = str(fit.summary())
+    fit.remove_data()
+
+    assert refused == refusals(name)
+    assert str(glmle.MLEResults.load(io.BytesIO(file.getvalue())).summary()) == str(fit.summary()) == summary

@@ -1,0 +1,191 @@
+"""Covariances, tests and intervals, against dense formulas and refits."""
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from catalogue import MODELS, RHS, build, make_data
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import glmle
+
+
+def cluster_meat(scores, groups):
+    codes = np.unique(groups, return_inverse=True)[1]
+    sums = np.array([np.bincount(codes, column) for column in scores.T])
+    return sums @ sums.T * sums.shape[1] / (sums.shape[1] - 1)
+
+
+@pytest.mark.parametrize("name", ["probit", "heteroskedastic_tobit", "negative_binomial"])
+@pytest.mark.parametrize("size", [300, 70_000])
+def test_sandwiches_match_dense_formulas(name, size):
+    data = make_data(size).assign(pair=lambda d: np.random.default_rng(0).permutation(d.index // 2))
+    data["cohort"] = data.index % 97
+    fit = build(name, data, "x + z + C(firm)" if size > 300 else RHS, weights="w").fit()
+    scores, bread = fit.model.score_obs(fit.params), np.linalg.inv(-fit.model.hessian(fit.params))
+    lagged = sum((1 - lag / 4) * scores[lag:].T @ scores[:-lag] for lag in (1, 2, 3))
+    cells = data.pair * 100 + data.cohort
+    meats = [
+        ("HC0", {}, scores.T @ scores),
+        ("HC1", {}, scores.T @ scores * size / fit.df_resid),
+        ("HAC", {"maxlags": 3}, scores.T @ scores + lagged + lagged.T),
+        ("cluster", {"groups": "pair"}, cluster_meat(scores, data.pair)),
+        ("cluster", {"groups": data.index // 5}, cluster_meat(scores, data.index // 5)),
+        (
+            "cluster",
+            {"groups": ["pair", "cohort"]},
+            cluster_meat(scores, data.pair) + cluster_meat(scores, data.cohort) - cluster_meat(scores, cells),
+        ),
+    ]
+
+    assert fit.cov_type == "HC0"
+    for kind, options, meat in meats:
+        assert_allclose(
+            fit.get_robustcov_results(kind, **options).cov_params(), bread @ meat @ bread, rtol=1e-6, atol=1e-11
+        )
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
+def test_gaussian_sandwiches_are_those_of_least_squares(data, kind):
+    assert_allclose(
+        build("glm_gaussian", data).fit(cov_type=kind).bse, smf.ols(f"real ~ {RHS}", data).fit(cov_type=kind).bse
+    )
+
+
+def test_influence_is_that_of_least_squares(data):
+    ours, theirs = (
+        build("glm_gaussian", data).fit().get_influence(),
+        smf.ols(f"real ~ {RHS}", data).fit().get_influence(),
+    )
+
+    assert_allclose(ours.hat_matrix_diag, theirs.hat_matrix_diag)
+    assert_allclose(ours.cooks_distance, theirs.cooks_distance)
+    assert_allclose(ours.resid_studentized, theirs.resid_studentized_internal)
+
+
+@pytest.mark.parametrize(
+    "kind, options, message",
+    [
+        ("HC3", {}, "'HC3' is defined only for GLM"),
+        ("expected", {}, "'expected' is not defined"),
+        ("robust", {}, "not one of"),
+        ("cluster", {}, "need groups"),
+        ("cluster", {"group": "firm"}, "Did you mean 'groups'"),
+        ("cluster", {"groups": np.ones(300)}, "two clusters"),
+        ("cluster", {"groups": "firm.where(x < 2)"}, "is missing in row"),
+        ("HAC", {}, "maxlags"),
+    ],
+)
+def test_a_covariance_that_does_not_hold_is_refused(data, kind, options, message):
+    with pytest.raises(glmle.DataError, match=message):
+        build("tobit", data).fit(cov_type=kind, cov_kwds=options)
+
+
+@pytest.mark.parametrize("options, like", [({}, "HC0"), ({"groups": "firm"}, "cluster")])
+def test_the_bootstrap_is_seeded_and_near_the_sandwich(data, options, like, capsys):
+    fit = build("poisson", data, offset="o", weights="w").fit()
+    first, again = (
+        fit.get_robustcov_results("bootstrap", reps=400, seed=1, progress=True, **options) for _ in range(2)
+    )
+
+    assert first.bse.equals(again.bse) and "bootstrap" in capsys.readouterr().err
+    assert_allclose(first.bse, fit.get_robustcov_results(like, **options).bse, rtol=0.15)
+
+
+def test_the_covariance_carries_into_everything(data):
+    fit = build("logit", data).fit(cov_type="cluster", cov_kwds={"groups": "firm"})
+    row, covariance = fit.model.exog[0], fit.cov_params().to_numpy()
+
+    assert_allclose(fit.t_test("x").sd, fit.bse["x"])
+    assert_allclose(fit.wald_test_terms().table.loc["x", "statistic"], fit.tvalues["x"] ** 2)
+    assert_allclose(fit.get_prediction(data.head(1), which="linear").se, np.sqrt(row @ covariance @ row))
+    assert_allclose(fit.get_margeff("linear").margeff_se["x"], fit.bse["x"])
+    assert_allclose(fit.delta_method(lambda b: np.exp(b["x"]))["se"], np.exp(fit.params["x"]) * fit.bse["x"])
+    assert_allclose(fit.ratios()[["lower", "upper"]], np.exp(fit.conf_int()))
+    with pytest.raises(glmle.DataError, match="cannot use cov_type='cluster'"):
+        fit.drop1()
+
+
+def test_wald_tests_match_statsmodels(data):
+    ours, theirs = build("glm_gaussian", data).fit(), smf.ols(f"real ~ {RHS}", data).fit()
+
+    assert_allclose(ours.f_test("x = z, g[T.b] = 1").pvalue, theirs.f_test("x = z, g[T.b] = 1").pvalue)
+    assert_allclose(ours.t_test("x = 2 * z + 1").summary_frame(), theirs.t_test("x = 2 * z + 1").summary_frame())
+    assert_allclose(ours.wald_test_terms().table, theirs.wald_test_terms(scalar=True).table)
+    assert_allclose(
+        ours.t_test_pairwise("g").result_frame.iloc[:, :7], theirs.t_test_pairwise("g").result_frame.iloc[:, :7]
+    )
+    assert ours.wald_test("x = 0, 2 * x = 0").df_num == 1
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if name not in ("glm_gamma", "glm_gaussian", "glm_quasipoisson")]
+)
+def test_profile_ends_and_term_tests_match_refits(data, name):
+    fit, small = build(name, data).fit(), build(name, data, "z + g").fit()
+    ends = fit.conf_int(method="profile", params="x").iloc[0]
+    at_ends = [build(name, data, "z + g", offset=end * data.x).fit().llf for end in ends]
+
+    assert_allclose(2 * (fit.llf - np.array(at_ends)), stats.chi2.ppf(0.95, 1), rtol=1e-6)
+    assert_allclose([fit.drop1().loc["x", "statistic"], glmle.lr_test(small, fit).statistic], 2 * (fit.llf - small.llf))
+    assert_allclose(fit.anova()["statistic"].sum(), fit.llr)
+
+
+def test_the_profile_of_an_infinite_estimate_is_open_on_one_side(data):
+    data.loc[data.g == "c", "binary"] = 1
+    with pytest.warns(glmle.SeparationWarning):
+        fit = build("logit", data, "x + g").fit()
+    lower, upper = fit.conf_int(method="profile").loc["g[T.c]"]
+    held = build("logit", data, "x + I(g == 'b')", offset=lower * (data.g == "c")).fit()
+
+    assert upper == np.inf
+    assert_allclose(2 * (fit.llf - held.llf), stats.chi2.ppf(0.95, 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "small, message",
+    [
+        (lambda d: build("logit", d.iloc[1:], "x"), "different rows"),
+        (lambda d: build("logit", d.assign(binary=d.flag), "x"), "different rows"),
+        (lambda d: build("logit", d, "w"), "not nested"),
+        (lambda d: build("probit", d, "x"), "not nested"),
+        (lambda d: build("logit", d, "x * g * z"), "fewer parameters"),
+        (lambda d: build("logit", d, "x", weights="w"), "sampling weights"),
+    ],
+)
+def test_lr_test_refuses_what_is_not_a_nested_pair(data, small, message):
+    with pytest.raises(glmle.DataError, match=message):
+        glmle.lr_test(small(data).fit(), build("logit", data).fit())
+
+
+def test_poisson_against_negative_binomial_is_a_boundary_test(data):
+    test = glmle.lr_test(build("poisson", data).fit(), build("negative_binomial", data).fit())
+
+    assert_allclose(test.pvalue, stats.chi2.sf(test.statistic, 1) / 2)
+
+
+@pytest.mark.parametrize("name", ["logit", "probit", "poisson"])
+def test_firth_maximises_the_penalised_likelihood_under_separation(name):
+    data = make_data(25).assign(binary=lambda d: d.x > 0, count=lambda d: d["count"] * (d.g != "b"))
+    model = build(name, data)
+    fit, exog = model.fit(penalty="firth"), model.exog
+
+    def penalised(beta):
+        eta = exog @ beta
+        weights = {
+            "logit": lambda: stats.logistic.pdf(eta),
+            "probit": lambda: np.exp(2 * stats.norm.logpdf(eta) - stats.norm.logcdf(eta) - stats.norm.logsf(eta)),
+            "poisson": lambda: np.exp(eta),
+        }[name]()
+        return -model.loglike(beta) - np.linalg.slogdet(exog.T * weights @ exog)[1] / 2
+
+    assert_allclose(fit.params, optimize.minimize(penalised, fit.params + 0.05, tol=1e-9).x, atol=1e-4)
+    assert np.isfinite(fit.conf_int(method="profile")).all(axis=None)
+
+
+@pytest.mark.parametrize("name", ["logit", "negative_binomial", "weibull", "tobit", "interval_gamma", "glm_gaussian"])
+def test_quantile_residuals_are_standard_normal(name):
+    fit = build(name, make_data(4000)).fit()
+
+    assert stats.kstest(fit.resid_quantile(), "norm").statistic < 0.04
+    assert fit.resid_quantile(3).equals(fit.resid_quantile(3))

@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from catalogue import MODELS, RHS, build
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+from stargazer.stargazer import Stargazer
+from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.summary2 import summary_col
+
+import glmle
+
+
+@pytest.fixture
+def ax():
+    yield pyplot.subplots()[1]
+    pyplot.close("all")
+
+
+def test_the_summary_states_what_a_reader_must_know(data):
+    data.loc[:2, "x"], data.loc[5, "w"] = np.nan, 0
+    summary = build("tobit", data, "x + I(2 * x)", weights="w").fit().summary()
+    censored = ((data.hours == 0) & data.x.notna() & (data.w > 0)).sum()
+
+    assert isinstance(summary, Summary)
+    for words in [
+        "HC0",
+        f"Left-censored: {censored}",
+        "3 rows were dropped",
+        "1 row was left out",
+        "not estimated: I(2 * x)",
+    ]:
+        assert words in " ".join(str(summary).split())
+
+
+def test_names_stay_text_in_html_and_latex(data):
+    odd = data.assign(g=data.g.map({"a": "0", "b": "<b>&_", "c": "50%\\input{x}"}), **{"y<i>": data.binary})
+    fit = glmle.Logit.from_formula("Q('y<i>') ~ g", odd).fit()
+    reports = [fit.summary(title="<i>"), fit.summary(style="r"), fit.get_margeff().summary(), glmle.table({"<i>": fit})]
+
+    for report in reports:
+        assert "&lt;b&gt;&amp;_" in report.as_html() and "<i>" not in report.as_html()
+        assert r"\textless{}b\textgreater{}\&\_" in report.as_latex() and r"\input" not in report.as_latex()
+    assert "<b>" not in fit._repr_html_() + fit.compare_glm()._repr_html_()
+
+
+def test_fits_side_by_side(data):
+    fits = [build("logit", data, "x").fit(), build("tobit", data).fit(cov_type="cluster", cov_kwds={"groups": "firm"})]
+    lines = [" ".join(line.split()) for line in str(glmle.table(fits, rename={"x": "Income"})).splitlines()]
+
+    assert f"Income {fits[0].params['x']:.3f}*** {fits[1].params['x']:.3f}***" in lines
+    assert {
+        "N 300 300",
+        f"Left-censored {(data.hours == 0).sum()}",
+        "Covariance observed cluster (firm, 25 groups)",
+    } <= {*lines}
+    assert glmle.table(fits).as_latex().count("begin{tabular}") == 1
+    assert f"{fits[1].params['x']:.4f}" in str(summary_col(fits))
+    assert f"{fits[1].bse['x']:.3f}" in Stargazer(fits).render_latex()
+
+
+@pytest.mark.parametrize(
+    "name", ["logit", "grouped_logit", "poisson", "known_sigma", *(n for n in MODELS if n.startswith("glm"))]
+)
+@pytest.mark.parametrize("options", [{}, {"offset": "o", "weights": "w"}, {"freq_weights": "f"}])
+def test_statsmodels_glm_agrees(data, name, options):
+    table = build(name, data, **options).fit().compare_glm()
+
+    assert_allclose(table[["coef", "se"]], table[["glm_coef", "glm_se"]], rtol=1e-6)
+
+
+def test_the_comparison_says_why_it_differs(data):
+    tobit = build("tobit", data).fit().compare_glm()
+
+    assert "observed information" in str(build("probit", data).fit().compare_glm())
+    assert "ignores the censoring" in str(tobit)
+    assert_allclose(tobit["glm_coef"][:-1], smf.ols(f"hours ~ {RHS}", data).fit().params)
+
+
+def test_comparison_with_a_result_or_a_table_from_r(data):
+    fit = glmle.GLM.from_formula("count ~ I(x**2) + C(k) + x:g", data, family=sm.families.Poisson()).fit()
+    theirs = smf.poisson("count ~ I(x**2) + C(k) + x:g", data).fit(disp=0)
+    names = ["(Intercept)", *(f"factor(k){k}" for k in (2, 3, 4)), "I(x^2)", "ga:x", "gb:x", "gc:x"]
+    published = pd.DataFrame({"Estimate": theirs.params, "Std. Error": theirs.bse, "z value": 0}).set_axis(names)[::-1]
+
+    for other in (theirs, published):
+        assert_allclose(fit.compare_glm(other)[["coef_diff", "se_diff"]], 0, atol=1e-8)
+
+
+def test_plots_draw_the_fits_numbers(data, ax):
+    fit = build("weibull", data).fit()
+
+    assert fit.plot_effect("x", "median", values=[0, 1], ax=ax) is ax
+    assert_allclose(ax.lines[0].get_ydata()[1], fit.predict(data.assign(x=1), "median").mean())
+    assert_allclose(fit.plot_coefficients().lines[1].get_xdata(), fit.params[1:-1])
+    assert_allclose(fit.plot_contour("x", "z").lines[0].get_xydata(), fit.trace[["x", "z"]])
+    assert_allclose(np.max(fit.plot_loglike("x").lines[0].get_ydata()), fit.llf)
+    kaplan_meier = sm.SurvfuncRight(data.time, data.died)
+    assert_allclose(fit.plot_survival().lines[0].get_ydata()[1:-1], kaplan_meier.surv_prob, atol=1e-12)
