@@ -56,6 +56,9 @@ class Objective(Protocol):
     def longest_fraction(self, theta: Array, step: Array) -> float:
         """How much of a step is worth trying."""
 
+    def damping(self, point: Point) -> Array:
+        """What to add to the information when very little of a step is."""
+
 
 @dataclass
 class Coordinates:
@@ -230,6 +233,13 @@ class Likelihood:
             if move > 2:
                 fraction = min(fraction, (2 + np.sqrt(abs(theta[part] @ basis.gram @ theta[part])) / 2) / move)
         return fraction
+
+    def damping(self, point: Point) -> Array:
+        damping = np.zeros_like(point.information)
+        for basis, part in zip(self.coordinates.bases[1:], self.coordinates.slices[1:]):
+            pull = point.score[part] @ np.linalg.solve(basis.gram, point.score[part])
+            damping[part, part] = basis.gram * np.sqrt(abs(pull)) / 2
+        return damping
 
 
 def row_derivatives(distribution: Distribution, rows: Rows, etas: list[PerRow]) -> Derivatives:

@@ -129,7 +129,7 @@ def _encode_column(values: Any) -> Any:
         return {TAG: "categorical", "codes": values.codes, "categories": categories, "ordered": bool(values.ordered)}
     if values.dtype.kind in "iufb":
         dtype = {"f": "Float64", "b": "boolean"}.get(values.dtype.kind, "Int64")
-        data = values.to_numpy(dtype=dtype.lower().removesuffix("ean"), na_value=0)
+        data = values.to_numpy(dtype=dtype.lower().removesuffix("ean"), na_value=False if dtype == "boolean" else 0)
         return {TAG: "masked", "data": data, "missing": np.asarray(pd.isna(values)), "dtype": dtype}
     if isinstance(values.dtype, pd.DatetimeTZDtype):
         zone = _zone_name(values.tz) or str(values.tz).removeprefix("UTC") or "UTC"

@@ -27,7 +27,10 @@ def partitioned(size=1200):
 
 def assert_same_inference(ours, theirs, data):
     assert_same_fit(ours, theirs, rtol=1e-9)
-    assert str(ours.summary()).splitlines()[6:] == str(theirs.summary()).splitlines()[6:]
+    assert (
+        str(glmle.table([ours])) == str(glmle.table([theirs]))
+        and ours.summary().extra_txt == theirs.summary().extra_txt
+    )
     for kind, options in [("HC1", {}), ("cluster", {"groups": "firm"}), ("cluster", {"groups": ["firm", "g"]})]:
         assert_allclose(*(fit.get_robustcov_results(kind, **options).bse for fit in (ours, theirs)), rtol=1e-9)
     assert_allclose(ours.get_margeff().summary_frame(), theirs.get_margeff().summary_frame(), rtol=1e-6, atol=1e-9)

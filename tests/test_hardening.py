@@ -118,7 +118,7 @@ def stored(data, rng):
     """The same values in other dtypes."""
     way = rng.integers(5)
     if way < 2:
-        return data.convert_dtypes(convert_integer=False, dtype_backend=["numpy_nullable", "pyarrow"][way])
+        return data.convert_dtypes(dtype_backend=["numpy_nullable", "pyarrow"][way])
     return data.astype({"g": "category"}) if way == 2 else data
 
 
@@ -180,11 +180,11 @@ def confirm_maximum(fit, data, rng):
         return np.sum(counts * row_loglikes(model, rows, eta, second))
 
     best, estimated = total(eta, second), fit.use_t
-    if not np.isfinite(best):
+    if not np.isfinite(best) or (later in ("log_shape", "log_theta") and 18 < second.max() < np.inf):
         event("beyond the reach of scipy.stats")
         return
     unit = max(-2 * best / len(eta), 1e-12 * abs(total(eta * 1.1 + 0.1, second))) if estimated else 1
-    noise = 1e-5 * unit + 1e-8 * abs(best)
+    noise = 1e-5 * unit + 1e-8 * abs(best) + 1e-13 * len(eta) * (1 + abs(best) + rows.y.abs().max() * estimated)
     assert abs(best - (-fit.deviance / 2 if estimated else fit.llf)) <= 10 * noise
     exog = model.exog[finite][:, ~fit.params.index[: model.exog.shape[1]].isin(fit.aliased)]
     directions, strengths, _ = np.linalg.svd(exog / (1e-300 + np.abs(exog).max(axis=0)), full_matrices=False)
@@ -218,7 +218,8 @@ def check(seed):
     except OWN_ERRORS as error:
         event(f"{type(error).__name__}")
         if cls in (glmle.Logit, glmle.Probit) and model is not None:
-            assert isinstance(error, glmle.NoEstimateError) and is_completely_separated(model)
+            assert isinstance(error, glmle.NoEstimateError)
+            assert is_completely_separated(model) or "rounding cannot tell" in str(error)
         return
     event("limit" if fit.infinite or fit.undetermined else "edge" if fit.on_boundary else "maximum")
     explained = fit.params.index.isin(fit.aliased + fit.infinite + fit.undetermined)

@@ -212,6 +212,22 @@ def test_a_maximum_on_the_edge_has_no_better_neighbour(family, link):
     assert np.isfinite(fit.conf_int(method="profile")).all(axis=None)
 
 
+def test_the_edge_is_found_in_large_units_and_with_a_row_of_zeros():
+    data = pd.DataFrame({"x": [2, -1, -1, 2, 0, 1], "b": [0, 1, 0, 0, 1, 0], "y": [0, 2, 2, 2, 1, 0]})
+    options = {"family": "poisson", "link": "identity"}
+    plain, large = (
+        glmle.GLM.from_formula("y ~ b + x + I(x ** 2)", data.assign(x=unit * data.x), **options).fit()
+        for unit in (1, 1e9)
+    )
+    through_zero = glmle.GLM.from_formula(
+        "y ~ 0 + x + b", {"x": [0, 1, 2, 1], "b": [0, 0, 0, 1], "y": [0, 1, 5, 0]}, **options
+    ).fit()
+
+    assert_allclose(large.fittedvalues, plain.fittedvalues, atol=1e-8)
+    assert through_zero.on_boundary
+    assert_allclose(through_zero.params, [2, -2])
+
+
 def test_an_offset_that_leaves_the_domain_needs_no_start(data):
     fit = glmle.GLM.from_formula("count ~ z + offset(-3 * z + o)", data, family="poisson", link="identity").fit()
     plain = glmle.GLM.from_formula("count ~ z + offset(o)", data, family="poisson", link="identity").fit()

@@ -84,29 +84,31 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
         centers[columns.numeric] = np.sort(middles, axis=0)[len(middles) // 2, columns.numeric]
         centers[list(fixed)] = 0
 
-    # Each working column as a combination of the centred ones; `own` marks those that are no longer just one.
+    # Each working column as a combination of the centred ones, and how often it was replaced by a residual.
     combinations = np.eye(width)
-    own = np.zeros(width, dtype=bool)
+    refinements = np.zeros(width, dtype=int)
     dependent: list[int] = []
     for round_ in range(MOST_ROUNDS):
-        residuals = kept[own[kept]]
+        own = refinements[kept] > 0
+        residuals = kept[own]
         derived = combinations[:, residuals]
         free = kept.copy()
-        free[own[kept]] = width + np.arange(len(residuals))
+        free[own] = width + np.arange(len(residuals))
         whole = _mean_products(sample, predictor, centers, derived)
         gram = whole[free[:, None], free]
         if not round_:
             spreads = np.sqrt(whole.diagonal())
             sizes = spreads + np.abs(centers)
         cancelled = sizes[kept]
-        cancelled[own[kept]] = sizes @ np.abs(derived)
-        nothing = np.maximum(RELATIVE_TOLERANCE * spreads[kept], ROUNDING * cancelled)
+        cancelled[own] = sizes @ np.abs(derived)
+        # R's tolerance waits until a residual has been refined, so that its null vector is accurate.
+        nothing = np.maximum(RELATIVE_TOLERANCE * spreads[kept] * (refinements[kept] > 1), ROUNDING * cancelled)
         gone, suspects = _examine(gram, nothing**2)
         if round_ == MOST_ROUNDS - 1:
             gone, suspects = gone + list(suspects), {}
         for index, coefficients in suspects.items():
             combinations[:, kept[index]] -= combinations[:, kept[:index]] @ coefficients
-            own[kept[index]] = True
+            refinements[kept[index]] += 1
         if gone:
             dependent += kept[gone].tolist()
             stay = np.delete(np.arange(len(kept)), gone)
@@ -117,21 +119,21 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
     transform, null = combinations[:, kept], combinations[:, dependent]
     if dependent:
         share = np.abs(null) * spreads[:, None]
-        noise = share < 1e-10 * share.max(axis=0)
+        noise = share < 1e-13 * share.max(axis=0)
         noise[dependent, np.arange(len(dependent))] = False
         null[noise] = 0
     if centers.any():
         transform[columns.intercept] -= centers @ transform
-        null[columns.intercept] = cancelling_product(np.eye(1, width, columns.intercept or 0) - centers, null)
+        null[columns.intercept] = cancelling_product(np.eye(1, width, columns.intercept or 0) - centers, null, 1e-13)
     sizes = np.where(sizes > 0, sizes, 1.0)
     null /= sizes @ np.abs(null)
     return Basis(centers, derived, free, kept, origin, transform, gram, np.array(dependent, dtype=np.intp), null, sizes)
 
 
-def cancelling_product(left: Array, right: Array) -> Array:
+def cancelling_product(left: Array, right: Array, rounding: float = 1e-10) -> Array:
     """A matrix product with exact zeros where the terms cancel to within rounding."""
     product = left @ right
-    return np.where(np.abs(product) <= 1e-10 * (np.abs(left) @ np.abs(right)), 0.0, product)
+    return np.where(np.abs(product) <= rounding * (np.abs(left) @ np.abs(right)), 0.0, product)
 
 
 def _middle_values(design: Design) -> Array:

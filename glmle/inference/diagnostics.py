@@ -36,6 +36,8 @@ def residuals(fit: Fit, kind: str) -> Any:
 def quantile_residuals(fit: Fit, seed: Any) -> Any:
     """Dunn and Smyth's residuals: standard normal under the model, by a uniform draw for counts and censored rows."""
     distribution, dispersion, in_memory = fit.spec.distribution, fit.dispersion, fit.spec.dataset.in_memory
+    if not dispersion > 0:
+        raise DataError("The model fits every row exactly, so it has no quantile residuals.")
     entropy = int(np.random.default_rng(seed).integers(2**62))
 
     def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
@@ -103,7 +105,7 @@ class Influence:
                 (1 + (a != b)) * u[a] * u[b] * coordinates.quadratic(blocks, solver, a, b) for a, b in pairs(len(u))
             )
 
-        distances = self._over_room(fit.row_wise(displacement), 2) / (fit.dispersion * fit.estimate.rank)
+        distances = self._over_room(fit.row_wise(displacement) / (fit.dispersion * fit.estimate.rank), 2)
         return distances, special.fdtrc(fit.estimate.rank, fit.df_resid, distances)
 
     def summary_frame(self) -> pd.DataFrame:

@@ -93,24 +93,28 @@ def t_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_t: bool, 
     return ContrastResults(effect=effects, statistic=statistics, sd=errors, df_denom=df, distribution="norm")
 
 
+def _joint_statistic(uncertainty: Uncertainty, matrix: Array, gaps: Array) -> tuple[float, int]:
+    """The chi-square statistic and the number of independent constraints."""
+    covariance = uncertainty.covariance.matrix
+    scale = np.sqrt(np.abs(covariance.diagonal())) + 1e-150
+    # Orthonormal constraints keep nearly collinear coefficients from looking redundant.
+    working = matrix @ uncertainty.estimate.coordinates.transform * scale
+    sizes = np.linalg.norm(working, axis=1)
+    mixing, strengths, directions = np.linalg.svd(working / sizes[:, None], full_matrices=False)
+    count = int(np.count_nonzero(strengths > 1e-13 * strengths[0]))
+    directions, gaps = directions[:count] / scale, (gaps / sizes) @ mixing[:, :count] / strengths[:count]
+    variances, axes = np.linalg.eigh(directions @ covariance @ directions.T)
+    # With fewer clusters than constraints the covariance is singular, and there is no test.
+    singular = not variances[0] > 1e-13 * variances[-1]
+    return np.nan if singular else float(((gaps @ axes) ** 2 / variances).sum()), count
+
+
 def wald_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_f: bool, df: float) -> ContrastResults:
     """The joint test. Redundant constraints are not counted; one that is not estimable makes the statistic NaN."""
-    effects, covariance = _effects(uncertainty, matrix) - values, uncertainty.of(matrix)
     statistic, count = np.nan, len(matrix)
-    if np.isfinite(covariance).all() and count and covariance.diagonal().min() > 0:
-        # Orthonormal constraints keep nearly collinear coefficients from looking redundant.
-        working = (
-            matrix @ uncertainty.estimate.coordinates.transform * np.sqrt(uncertainty.covariance.matrix.diagonal())
-        )
-        sizes = np.linalg.norm(working, axis=1)
-        mixing, strengths, directions = np.linalg.svd(working / sizes[:, None], full_matrices=False)
-        count = int(np.count_nonzero(strengths > 1e-13 * strengths[0]))
-        directions = directions[:count] / np.sqrt(uncertainty.covariance.matrix.diagonal())
-        gaps = (effects / sizes) @ mixing[:, :count] / strengths[:count]
-        variances, axes = np.linalg.eigh(directions @ uncertainty.covariance.matrix @ directions.T)
-        # With fewer clusters than constraints the covariance is singular, and there is no test.
-        if variances[0] > 1e-13 * variances[-1]:
-            statistic = float(((gaps @ axes) ** 2 / variances).sum())
+    if count and (uncertainty.errors(matrix) > 0).all():
+        with np.errstate(all="ignore"):
+            statistic, count = _joint_statistic(uncertainty, matrix, _effects(uncertainty, matrix) - values)
     if use_f:
         return ContrastResults(F=statistic / max(count, 1), df_denom=df, df_num=count)
     return ContrastResults(chi2=statistic, df_denom=count, statistic=statistic, distribution="chi2", distargs=(count,))

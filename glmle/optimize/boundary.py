@@ -12,8 +12,7 @@ from glmle.design.matrix import for_each_row
 from glmle.design.rows import Rows
 from glmle.distributions.base import Derivatives, Distribution, Etas, Response
 from glmle.errors import NoEstimateError
-from glmle.likelihood import Likelihood
-from glmle.optimize.estimate import mixed
+from glmle.likelihood import Coordinates, Likelihood
 from glmle.optimize.newton import Newton, Path
 
 # A row this near the edge, relative to the typical predictor, is as near as rounding lets it come.
@@ -82,23 +81,29 @@ def move_inside(likelihood: Likelihood, theta: Array, typical: float) -> Array:
     raise NoEstimateError("No coefficients keep every row's mean inside the range that this family and link allow.")
 
 
+def _can_move(coordinates: Coordinates, rows: Rows) -> Array:
+    """A row of zeros may sit on the edge, but constrains nothing."""
+    return coordinates.quadratic(coordinates.load(rows), np.eye(coordinates.slices[0].stop), 0, 0) > 0
+
+
 def _slack_finder(likelihood: Likelihood) -> Any:
     barrier, coordinates = _Barrier(likelihood.problem.distribution, 0.0), likelihood.coordinates
 
     def slack(rows: Rows, theta: Array) -> tuple[Array, Array]:
         eta = for_each_row(coordinates.etas(rows, coordinates.load(rows), theta)[0], rows.size)
-        return np.minimum.reduce(barrier.slacks(barrier.prepare(rows.response), eta)), eta
+        distances = np.minimum.reduce(barrier.slacks(barrier.prepare(rows.response), eta))
+        return np.where(_can_move(coordinates, rows), distances, np.inf) if (distances == 0).any() else distances, eta
 
     return slack
 
 
 def nearness(likelihood: Likelihood, theta: Array) -> float:
     """The least distance to the edge of a row that could reach it, relative to the largest predictor."""
-    slack = _slack_finder(likelihood)
+    slack, distribution = _slack_finder(likelihood), likelihood.problem.distribution
 
     def extremes(rows: Rows) -> tuple[float, float]:
         distances, eta = slack(rows, theta)
-        return distances.min(), np.abs(eta).max()
+        return distances.min(), max(np.abs(eta).max(), np.abs(distribution.working_response(rows.response)).min())
 
     least, largest = zip(*likelihood.problem.sample.gather(extremes))
     return min(least) / max(largest)
@@ -111,9 +116,11 @@ def follow_barrier(likelihood: Likelihood, theta: Array) -> tuple[Path, Array | 
     """
     path: Path = [(theta, likelihood.value(theta))]
     dispersion = likelihood.dispersion(likelihood.point(theta))
+    coordinates, problem = likelihood.coordinates, likelihood.problem
+    movable = Likelihood(problem.on(problem.sample.where(lambda rows: _can_move(coordinates, rows))), coordinates)
     unit = dispersion / likelihood.problem.sample.mass
     for weight in np.logspace(-1, -13, 13):
-        barred = _with(likelihood, _Barrier(likelihood.problem.distribution, weight * unit), dispersion)
+        barred = _with(movable, _Barrier(likelihood.problem.distribution, weight * unit), dispersion)
         start = barred.point(theta)
         if not start.is_finite:
             return None
@@ -133,7 +140,7 @@ def follow_barrier(likelihood: Likelihood, theta: Array) -> tuple[Path, Array | 
         # Only the rows that bind come nearer as the barrier fades.
         binding = np.flatnonzero(2 * slack(rows, theta)[0] < slack(rows, before)[0])
         matrix = rows.designs[0].take(binding, len(binding)).load().dense()
-        return matrix[np.unique(mixed(matrix), return_index=True)[1]]
+        return np.unique(matrix, axis=0)
 
     edge = np.concatenate(likelihood.problem.sample.gather(on_edge))
     return path, edge if len(edge) else None

@@ -17,7 +17,7 @@ from glmle.likelihood import Coordinates
 from glmle.optimize.newton import Path, inverse
 
 # Null vectors are scaled so that their terms sum to about 1 in size; a product with a row below this is rounding.
-NOTHING = 1e-10
+NOTHING = 1e-12
 
 
 def mixed(null: Array) -> Array:
@@ -41,8 +41,8 @@ class Limit:
 
     def values(self, projections: Array) -> Array:
         """The limits of linear functions, from their products with `null`: 0, +inf, -inf, or NaN if undetermined."""
-        limits = np.zeros(len(projections))
-        moving = np.flatnonzero(projections.any(axis=1))
+        limits = np.where(np.isfinite(projections).all(axis=1), 0.0, np.nan)
+        moving = np.flatnonzero(projections.any(axis=1) & (limits == 0))
         if not len(moving):
             return limits
         scale = np.abs(self.cone).max(axis=0, initial=0)
@@ -153,7 +153,7 @@ class Estimate:
                 etas[a] = for_each_row(etas[a], rows.size).copy()
                 etas[a][moved] += self.limit.values(projected(design.take(moved, len(moved)).load(), null))
             if not fitted and self.alias_null[part].any():
-                undetermined = np.abs(design.load().matvec(mixed(self.alias_null[part]))) > 100 * NOTHING
+                undetermined = np.abs(design.load().matvec(mixed(self.alias_null[part]))) > 1e4 * NOTHING
                 etas[a] = np.where(undetermined, np.nan, etas[a])
         return etas
 

@@ -75,6 +75,9 @@ class FunctionObjective:
     def longest_fraction(self, theta: Array, step: Array) -> float:
         return 1.0
 
+    def damping(self, point: Point) -> Array:
+        return np.zeros_like(point.information)
+
 
 def solve_function(problem: FunctionProblem, request: Request) -> Estimate:
     """Newton's method, holding each parameter at a bound for as long as the function rises towards that bound."""

@@ -28,7 +28,7 @@ def whitening(information: Array) -> tuple[Array, Array]:
     """Directions of unit curvature whatever its sign, as columns, and the scaled curvatures, lowest first."""
     scale = np.sqrt(np.abs(information.diagonal()))
     scale = np.where(scale > 1e-140, scale, max(scale.max(initial=0), 1e-140) if scale.any() else 1.0)
-    curvatures, directions = np.linalg.eigh(information / scale / scale[:, None])
+    curvatures, directions = np.linalg.eigh(np.clip(information / scale / scale[:, None], -1e100, 1e100))
     floor = 1e-10 * max(np.abs(curvatures).max(initial=0), 1.0)
     return directions / scale[:, None] / np.sqrt(np.maximum(np.abs(curvatures), floor)), curvatures
 
@@ -107,15 +107,22 @@ class Newton:
                 downhill = directions[:, 0] @ point.score < 0
                 step, gain = directions[:, 0] * (-1 if downhill else 1) * self.dispersion**0.5, 0.0
                 distance = 1.0
-        # So near the maximum, a fall can only be rounding error.
-        noise = 1e-14 * abs(point.value) + (1e-3 * self.dispersion if distance < FARTHEST and self.concave else 0.0)
+        # Near the maximum, or where the slope vanishes as predicted, a small fall can only be rounding error.
+        near = distance < FARTHEST and self.concave
+        rounding = 1e-14 * np.abs(point.information.diagonal()) @ (point.theta**2 + 1) + near * 1e-3 * self.dispersion
         fraction = self.objective.longest_fraction(point.theta, step)
+        if fraction < 0.1 and gain:
+            # Shortening the whole step for the sake of one flat direction would stall the others.
+            step, _ = newton_step(point._replace(information=point.information + self.objective.damping(point)))
+            gain, fraction = point.score @ step, self.objective.longest_fraction(point.theta, step)
         # On many rows the information barely changes this near the maximum, and it is half the cost of a pass.
         borrow = self.may_borrow and self.concave and not point.borrowed and 1e-2 < distance < 5 and self.iterations < 3
         for _ in range(150):
             theta = point.theta + fraction * step
             trial = self.objective.point(theta, point.information if borrow and fraction == 1 else None)
             rise = trial.value - point.value
+            as_predicted = near or (self.concave and abs(trial.score @ step) < 0.1 * gain)
+            noise = 1e-14 * abs(point.value) + (min(rounding, 1 + gain) if as_predicted else 0)
             if trial.is_finite and rise >= 1e-3 * fraction * gain - noise:
                 # Down the steep side of an exponential, Newton's steps are far too short.
                 crawling = self.iterations >= 5 and distance > 1 and 0.3 * gain < trial.score @ step < gain

@@ -116,7 +116,7 @@ def _solve(problem: Problem, request: Request) -> Estimate:
     drift = LARGE_SAMPLE_DRIFT if sample.size >= LARGE_SAMPLE else DRIFT
     ascent = Newton(likelihood, start, drift=drift, tol=request.tol, borrow=sample.size >= FEWEST_ROWS_TO_BORROW)
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
-    confined = problem.distribution.domain != (-np.inf, np.inf)
+    confined = problem.distribution.domain != (-np.inf, np.inf) and len(start.theta) > 0
 
     while True:
         status = ascent.run(min(ascent.iterations + STEPS_BETWEEN_CHECKS, maxiter))
@@ -204,10 +204,10 @@ def _is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: boo
     def shrunk(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[bool]:
         if distribution.collapsed(rows.response, etas):
             return [True]
-        if arrived:
-            return [False]
+        if rows.offset is not None and np.any(distribution.units(etas)[0] < 1e-14 * np.abs(rows.offset)):
+            return [True]
         before = distribution.units(coordinates.etas(rows, blocks, start))[0]
-        return [bool(np.any(distribution.units(etas)[0] < 1e-6 * before))]
+        return [bool(np.any(distribution.units(etas)[0] < (1e-9 if arrived else 1e-6) * before))]
 
     return bool(likelihood.sum(end, shrunk)[0])
 
@@ -238,13 +238,17 @@ def _solve_limit(likelihood: Likelihood, space: Array, request: Request) -> Esti
     remaining = problem.sample.where(lambda rows: ~leaving.escaped(rows))
     if not remaining.size:
         raise NoEstimateError("No estimate exists: the predictors separate the responses completely.", separated=True)
+    undecided = NoEstimateError("The responses are separated, or so nearly that rounding cannot tell.", separated=True)
     if remaining.size == problem.sample.size:
-        raise NoEstimateError("The responses are separated, or so nearly that rounding cannot tell.", separated=True)
+        raise undecided
     fixed = {**dict.fromkeys(outer.dependent.tolist(), 0.0), **request.fixed}
     inner = _solve(problem.on(remaining), replace(request, fixed=fixed, start=None))
     null = inner.coordinates.null
     limit = Limit(null, cone_sides(problem, null[outer.param_slices[0]]))
-    return replace(inner, aliased=outer.dependent, alias_null=outer.null, limit=limit)
+    estimate = replace(inner, aliased=outer.dependent, alias_null=outer.null, limit=limit)
+    if informative(problem, estimate).sample.size != informative(problem.on(remaining), inner).sample.size:
+        raise undecided
+    return estimate
 
 
 def informative(problem: Problem, estimate: Estimate) -> Problem:
