@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from glmle.algebra import grid
 from glmle.arrays import Array, PerRow
 from glmle.design.basis import Basis, Columns, find_basis
 from glmle.design.matrix import Block
@@ -72,7 +73,7 @@ class Coordinates:
 
         def identity(width: int) -> Basis:
             zeros, none, every, eye = np.zeros(width), np.zeros((width, 0)), np.arange(width), np.eye(width)
-            return Basis(zeros, none, every, every, zeros, eye, eye, every[:0], none, zeros + 1)
+            return Basis(zeros, none, every, every, every, zeros, eye, eye, every[:0], none, zeros + 1)
 
         return cls([identity(width) for width in widths])
 
@@ -121,8 +122,11 @@ class Coordinates:
             beta = params[part]
             if len(basis.dependent):
                 beta = beta - basis.null @ np.linalg.solve(basis.null[basis.dependent], beta[basis.dependent])
-            square, target = basis.transform[basis.kept], beta[basis.kept]
-            pieces.append(solve_triangular(square, target, check_finite=False) if len(target) else target)
+            theta, order = np.empty(len(basis.kept)), basis.order
+            if len(order):
+                square = basis.transform[grid(basis.kept[order], order)]
+                theta[order] = solve_triangular(square, beta[basis.kept[order]], check_finite=False)
+            pieces.append(theta)
         return np.concatenate(pieces)
 
     def load(self, rows: Rows) -> list[Block]:
@@ -140,10 +144,14 @@ class Coordinates:
 
     def matrix(self, blocks: list[Block], triangle: Sequence[PerRow]) -> Array:
         """The sum over rows of w x x', given w for each pair of predictors."""
-        size = self.slices[-1].stop
-        matrix = np.empty((size, size))
-        for (a, b), weights in zip(pairs(len(blocks)), triangle):
-            product = blocks[a].cross(blocks[b], weights).take(self.bases[a].free, 0).take(self.bases[b].free, 1)
+        products = [
+            blocks[a].cross(blocks[b], weights)[grid(self.bases[a].free, self.bases[b].free)]
+            for (a, b), weights in zip(pairs(len(blocks)), triangle)
+        ]
+        if len(blocks) == 1:
+            return products[0]
+        matrix = np.empty((self.slices[-1].stop, self.slices[-1].stop))
+        for (a, b), product in zip(pairs(len(blocks)), products):
             matrix[self.slices[a], self.slices[b]] = product
             if a != b:
                 matrix[self.slices[b], self.slices[a]] = product.T
@@ -152,7 +160,7 @@ class Coordinates:
     def quadratic(self, blocks: list[Block], matrix: Array, a: int, b: int) -> PerRow:
         """Each row's x' M x between two predictors, for a matrix in theta."""
         padded = np.zeros((blocks[a].width, blocks[b].width))
-        padded[self.bases[a].free[:, None], self.bases[b].free] = matrix[self.slices[a], self.slices[b]]
+        padded[grid(self.bases[a].free, self.bases[b].free)] = matrix[self.slices[a], self.slices[b]]
         return blocks[a].quadratic(blocks[b], padded)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import patsy
+import pytest
 from catalogue import make_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -53,6 +54,16 @@ def test_large_factors_and_their_cross_products():
 
     assert_allclose(hessian[:width, :width], -mean.T @ mean, atol=1e-7)
     assert_allclose(hessian[:width, width:], -2 * (mean.T * residual) @ scale, atol=1e-7)
+
+
+@pytest.mark.parametrize("rhs", ["x + C(a)", "0 + C(a) + g + x", "C(a) + C(a // 2) + x"])
+def test_a_large_factor_gives_the_dense_fit(rhs):
+    data = make_data(4000).assign(a=np.arange(4000) % 400)
+    fit = glmle.GLM.from_formula(f"real ~ {rhs}", data).fit()
+    matrix = fit.model.exog[:, fit.params.notna()]
+
+    assert_allclose(fit.params.dropna(), np.linalg.lstsq(matrix, data.real, rcond=None)[0], atol=1e-9)
+    assert_allclose(fit.bse.dropna() ** 2, fit.scale * np.diag(np.linalg.inv(matrix.T @ matrix)))
 
 
 def test_names_come_from_the_callers_scope(data):

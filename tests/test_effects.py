@@ -53,6 +53,15 @@ def test_effects_on_other_quantities_include_the_scale(data, options):
     assert_effects(fit.get_margeff(**options), brute_force(fit, data, **options))
 
 
+@pytest.mark.parametrize("name", ["logit", "tobit", "weibull", "glm_gaussian"])
+def test_effects_of_many_levels_on_many_rows(name):
+    data = make_data(30_000)
+    data["g"] = np.array(list("abcdefghij"))[data.firm % 10]
+    fit = build(name, data, "x + g + flag", freq_weights="f").fit()
+
+    assert_effects(fit.get_margeff(), brute_force(fit, data.astype({"g": "category"}), data.f))
+
+
 def test_effects_at_stated_values_and_at_the_means(data):
     fit = build("probit", data, "x * z + I(x ** 2) + g + flag").fit()
     linear, theirs = build("probit", data, "x + z + g").fit(), smf.probit("binary ~ x + z + g", data).fit(disp=0)

@@ -18,7 +18,8 @@ def cluster_meat(scores, groups):
 
 @pytest.mark.parametrize("name", ["probit", "heteroskedastic_tobit", "negative_binomial"])
 @pytest.mark.parametrize("size", [300, 70_000])
-def test_sandwiches_match_dense_formulas(name, size):
+def test_sandwiches_match_dense_formulas(name, size, monkeypatch):
+    monkeypatch.setattr("glmle.inference.sandwich.MOST_SUMS", 100_000)
     data = make_data(size).assign(pair=lambda d: np.random.default_rng(0).permutation(d.index // 2))
     data["cohort"] = data.index % 97
     fit = build(name, data, "x + z + C(firm)" if size > 300 else RHS, weights="w").fit()

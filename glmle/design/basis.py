@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
+from glmle.algebra import as_run, grid, inverse
 from glmle.arrays import Array
 from glmle.design.matrix import Block, Design
 from glmle.design.rows import Rows, Sample
@@ -47,6 +48,8 @@ class Basis:
     free: Array
     # The design's column for which each of those stands.
     kept: Array
+    # An order of them in which each involves only earlier ones.
+    order: Array
     origin: Array
     transform: Array
     # The mean cross-products of the working columns.
@@ -76,7 +79,7 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
     kept = np.array([j for j in columns.order if j not in fixed], dtype=np.intp) if fixed else columns.order
     if width == 1 and columns.intercept == 0 and not fixed:
         one, none = np.ones((1, 1)), np.zeros((1, 0))
-        return Basis(origin, none, kept, kept, origin, one, one, kept[:0], none, one[0])
+        return Basis(origin, none, kept, kept, kept, origin, one, one, kept[:0], none, one[0])
 
     centers = np.zeros(width)
     if columns.intercept is not None and columns.intercept not in fixed and len(columns.numeric):
@@ -95,7 +98,6 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
         free = kept.copy()
         free[own] = width + np.arange(len(residuals))
         whole = _mean_products(sample, predictor, centers, derived)
-        gram = whole[free[:, None], free]
         if not round_:
             spreads = np.sqrt(whole.diagonal())
             sizes = spreads + np.abs(centers)
@@ -103,7 +105,7 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
         cancelled[own] = sizes @ np.abs(derived)
         # R's tolerance waits until a residual has been refined, so that its null vector is accurate.
         nothing = np.maximum(RELATIVE_TOLERANCE * spreads[kept] * (refinements[kept] > 1), ROUNDING * cancelled)
-        gone, suspects = _examine(gram, nothing**2)
+        gone, suspects = _examine(whole, free, nothing**2)
         if round_ == MOST_ROUNDS - 1:
             gone, suspects = gone + list(suspects), {}
         for index, coefficients in suspects.items():
@@ -112,11 +114,14 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
         if gone:
             dependent += kept[gone].tolist()
             stay = np.delete(np.arange(len(kept)), gone)
-            kept, free, gram = kept[stay], free[stay], gram[stay[:, None], stay]
+            kept, free = kept[stay], free[stay]
         if not suspects:
             break
 
-    transform, null = combinations[:, kept], combinations[:, dependent]
+    # In the design's own order, theta's share of a product is usually all of it, with nothing to copy.
+    by_position = np.argsort(kept)
+    kept, free, order = kept[by_position], free[by_position], np.argsort(by_position)
+    transform, null, gram = combinations[:, as_run(kept)], combinations[:, dependent], whole[grid(free, free)]
     if dependent:
         share = np.abs(null) * spreads[:, None]
         noise = share < 1e-13 * share.max(axis=0)
@@ -127,13 +132,16 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
         null[columns.intercept] = cancelling_product(np.eye(1, width, columns.intercept or 0) - centers, null, 1e-13)
     sizes = np.where(sizes > 0, sizes, 1.0)
     null /= sizes @ np.abs(null)
-    return Basis(centers, derived, free, kept, origin, transform, gram, np.array(dependent, dtype=np.intp), null, sizes)
+    return Basis(
+        centers, derived, free, kept, order, origin, transform, gram, np.array(dependent, dtype=np.intp), null, sizes
+    )
 
 
 def cancelling_product(left: Array, right: Array, rounding: float = 1e-10) -> Array:
     """A matrix product with exact zeros where the terms cancel to within rounding."""
-    product = left @ right
-    return np.where(np.abs(product) <= rounding * (np.abs(left) @ np.abs(right)), 0.0, product)
+    with np.errstate(all="ignore"):
+        product = left @ right
+        return np.where(np.abs(product) < rounding * (np.abs(left) @ np.abs(right)), 0.0, product)
 
 
 def _middle_values(design: Design) -> Array:
@@ -153,25 +161,27 @@ def _mean_products(sample: Sample, predictor: int, centers: Array, derived: Arra
         return block.cross(block, rows.weighted(1.0)), rows.total(1.0)
 
     total, weight = sample.sum(products)
-    return total / weight
+    total /= weight
+    return total
 
 
-def _examine(gram: Array, nothing: Array) -> tuple[list[int], dict[int, Array]]:
-    """The columns that are nothing, and for each suspect its regression on the sound columns before it."""
-    count, diagonal = len(gram), gram.diagonal()
-    if not count:
+def _examine(products: Array, chosen: Array, nothing: Array) -> tuple[list[int], dict[int, Array]]:
+    """The chosen columns that are nothing, and for each suspect its regression on the sound ones before it."""
+    count, diagonal, by_position = len(chosen), products.diagonal()[chosen], np.argsort(chosen)
+    least = np.maximum(SUSPECT_SHARE * diagonal, nothing)
+    # If all the other columns leave enough of each one, so do the earlier ones.
+    solver = inverse(products[grid(chosen[by_position], chosen[by_position])])
+    if solver is not None and (solver.diagonal() * least[by_position] < 1).all():
         return [], {}
-    lower, failed = lapack.dpotrf(gram, lower=1)
-    if not failed and (lower.diagonal() ** 2 > np.maximum(SUSPECT_SHARE * diagonal, nothing)).all():
-        return [], {}
 
+    gram = products[grid(chosen, chosen)]
     lower = np.zeros((count, count))
     gone, doubtful = [], []
     for j in range(count):
         column = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
         if diagonal[j] <= nothing[j]:
             gone.append(j)
-        elif column[0] <= max(SUSPECT_SHARE * diagonal[j], nothing[j]):
+        elif column[0] <= least[j]:
             doubtful.append(j)
         else:
             lower[j:, j] = column / np.sqrt(column[0])

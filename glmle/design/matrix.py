@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from glmle.algebra import as_run, grid, weighted_products
 from glmle.arrays import Array, PerRow
 
 # Two factors with more joint cells than this are cross-tabulated sparsely.
@@ -29,6 +30,20 @@ def _as_array(matrix: Any) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def _sums_by(codes: Array, count: int, stack: Array, weights: Array) -> Array:
+    """The weighted sum of each row of `stack` for each code, as codes by rows."""
+    if stack.size < 50_000 or len(stack) < 3:
+        return np.array([np.bincount(codes, column * weights, count) for column in stack]).reshape(-1, count).T
+    # One pass serves every column, and unlike bincount it lets other threads run.
+    return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape=(count, len(codes))) @ stack.T
+
+
+def _cross_table(rows: Array, columns: Array, shape: tuple[int, int], weights: Array) -> Any:
+    if shape[0] * shape[1] > MOST_DENSE_CELLS:
+        return sparse.csr_array((weights, (rows, columns)), shape=shape)
+    return np.bincount(rows * shape[1] + columns, weights, shape[0] * shape[1]).reshape(shape)
+
+
 class Coded(NamedTuple):
     """The columns `coding[codes] * multiplier[:, None]`, standing at `positions`."""
 
@@ -43,7 +58,12 @@ class Coded(NamedTuple):
     def cell_sums(self, values: Array) -> Array:
         return np.bincount(self.codes, values, self.coding.shape[0])
 
-    def cross(self, other: Coded, weights: Array) -> Array:
+    def products(self, stack: Array, weights: Array) -> Array:
+        """X' diag(w) Z, for a Z whose columns are the rows of `stack`."""
+        return self.coding.T @ _sums_by(self.codes, self.coding.shape[0], stack, self.times(weights))
+
+    def cross(self, other: Coded, weights: Array) -> Any:
+        """X' diag(w) Z, as a sparse matrix if both codings are."""
         weights = other.times(self.times(weights))
         if self.codes is other.codes:
             sums = self.cell_sums(weights)
@@ -51,12 +71,8 @@ class Coded(NamedTuple):
                 return self.coding.T @ (sums[:, None] * other.coding)
             table = sparse.diags_array(sums)
         else:
-            shape = (self.coding.shape[0], other.coding.shape[0])
-            if shape[0] * shape[1] <= MOST_DENSE_CELLS:
-                table = np.bincount(self.codes * shape[1] + other.codes, weights, shape[0] * shape[1]).reshape(shape)
-            else:
-                table = sparse.csr_array((weights, (self.codes, other.codes)), shape=shape)
-        return _as_array(self.coding.T @ (table @ other.coding))
+            table = _cross_table(self.codes, other.codes, (self.coding.shape[0], other.coding.shape[0]), weights)
+        return self.coding.T @ (table @ other.coding)
 
 
 @dataclass
@@ -137,51 +153,49 @@ class Block:
         if isinstance(other, ConstantBlock):
             return np.repeat(self.rmatvec(weights)[:, None], other.width, axis=1)
         weights = for_each_row(weights, self.size)
-        product = np.empty((self.width, other.width))
-        if other is self and len(self.stack) > 8 and not self.coded and weights.min() >= 0:
-            # The symmetric product costs half as much.
-            rooted = self.stack * np.sqrt(weights)
-            product[self.positions[:, None], self.positions] = np.dot(rooted, rooted.T)
-            return product
-        weighted = self.stack * weights
-        product[self.positions[:, None], other.positions] = np.dot(weighted, other.stack.T)
+        product = np.zeros((self.width, other.width))
+        product[grid(self.positions, other.positions)] = weighted_products(self.stack, other.stack, weights)
         for part in other.coded:
-            product[self.positions[:, None], part.positions] = _cell_products(part, weighted)
+            product[grid(self.positions, part.positions)] = part.products(self.stack, weights).T
         for index, part in enumerate(self.coded):
             if other is self:
-                product[part.positions[:, None], self.positions] = product[self.positions[:, None], part.positions].T
+                product[grid(part.positions, self.positions)] = product[grid(self.positions, part.positions)].T
             else:
-                product[part.positions[:, None], other.positions] = _cell_products(part, other.stack * weights).T
+                product[grid(part.positions, other.positions)] = part.products(other.stack, weights)
             for second in other.coded[index:] if other is self else other.coded:
                 table = part.cross(second, weights)
-                product[_grid(part.positions, second.positions)] = table
+                _place(product, part.positions, second.positions, table)
                 if other is self and second is not part:
-                    product[_grid(second.positions, part.positions)] = table.T
+                    _place(product, second.positions, part.positions, table.T)
         return product
 
     def quadratic(self, other: Block, matrix: Array) -> PerRow:
         """The diagonal of X M Z'."""
-        total = np.einsum("ij,ij->j", self.stack, np.dot(matrix[self.positions[:, None], other.positions], other.stack))
-        for first, second, inner in ((self, other, matrix), (other, self, matrix.T)):
+        total = np.einsum("ij,ij->j", self.stack, np.dot(matrix[grid(self.positions, other.positions)], other.stack))
+        sides = [(self, self, matrix + matrix.T)] if other is self else [(self, other, matrix), (other, self, matrix.T)]
+        for first, second, inner in sides:
             for part in first.coded:
-                by_cell = part.coding @ inner[part.positions[:, None], second.positions]
+                by_cell = part.coding @ inner[grid(part.positions, second.positions)]
                 total += part.times(np.einsum("ij,ji->i", by_cell.take(part.codes, axis=0), second.stack))
         for part in self.coded:
             for paired in other.coded:
-                by_cells = part.coding @ matrix[_grid(part.positions, paired.positions)] @ paired.coding.T
+                by_cells = part.coding @ matrix[grid(part.positions, paired.positions)] @ paired.coding.T
                 total += paired.times(part.times(by_cells[part.codes, paired.codes]))
         return total
 
     def group_sums(self, groups: Array, count: int, values: PerRow) -> Array:
         """The sums of v x within groups, one row for each."""
         values = for_each_row(values, self.size)
-        sums = np.empty((self.width, count))
-        for position, column in zip(self.positions, self.stack):
-            sums[position] = np.bincount(groups, column * values, count)
-        indicators = Coded(groups, None, sparse.eye_array(count, format="csr"), np.arange(count))
+        sums = np.empty((count, self.width))
+        sums[:, as_run(self.positions)] = _sums_by(groups, count, self.stack, values)
         for part in self.coded:
-            sums[part.positions] = part.cross(indicators, values)
-        return sums.T
+            cells, weights = part.coding.shape[0], part.times(values)
+            if cells * count <= 16 * self.size:
+                table = _cross_table(groups, part.codes, (count, cells), weights) @ part.coding
+            else:
+                table = sparse.csr_array((weights, (groups, part.codes)), shape=(count, cells)) @ part.coding
+            sums[:, as_run(part.positions)] = _as_array(table)
+        return sums
 
     def dense(self) -> Array:
         """X itself."""
@@ -212,13 +226,9 @@ class ConstantBlock(Block):
         return other.rmatvec(weights)[None, :][: self.width]
 
 
-def _cell_products(part: Coded, weighted: Array) -> Array:
-    sums = np.array([part.cell_sums(part.times(column)) for column in weighted])
-    return sums.reshape(len(weighted), part.coding.shape[0]) @ part.coding
-
-
-def _grid(rows: Array, columns: Array) -> tuple[Any, Any]:
-    """An index for a submatrix, as slices where it can be, since those copy far faster."""
-    if all(len(x) > 64 and x[-1] - x[0] == len(x) - 1 and (np.diff(x) == 1).all() for x in (rows, columns)):
-        return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    return rows[:, None], columns
+def _place(matrix: Array, rows: Array, columns: Array, table: Any) -> None:
+    if isinstance(table, np.ndarray):
+        matrix[grid(rows, columns)] = table
+    else:
+        entries = table.tocoo()
+        matrix[rows[entries.row], columns[entries.col]] = entries.data

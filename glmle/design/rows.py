@@ -29,12 +29,17 @@ def block_slices(size: int, rows_each: int = BLOCK_ROWS) -> list[slice]:
     return [slice(*ends) for ends in pairwise(size * k // max(count, 1) for k in range(count + 1))]
 
 
+def _plus(total: Any, term: Any) -> Any:
+    # A large matrix was made for this sum alone, and another of its size would cost more than the addition.
+    return np.add(total, term, out=total) if np.size(total) > 100_000 else total + term
+
+
 def add_up(parts: Iterable[Sequence[Any]]) -> list[Any]:
     """The element-wise sum of tuples, in order. Empty tuples are passed over."""
     total: list[Any] = []
     for part in parts:
         if len(part):
-            total = [a + b for a, b in zip(total, part)] if total else list(part)
+            total = [_plus(a, b) for a, b in zip(total, part)] if total else list(part)
     return total
 
 
@@ -78,6 +83,10 @@ class Rows:
     @property
     def blocks(self) -> list[Rows]:
         return [self] if self._pieces is None else self._pieces
+
+    def where(self, block: Rows) -> slice:
+        """Which of these rows one of their blocks holds."""
+        return slice(0, self.size) if block is self else block.rows
 
     def prepared(self, prepare: Callable[[Any], Any]) -> Any:
         """`prepare(self.response)`, computed once."""

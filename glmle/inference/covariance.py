@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from glmle.algebra import LARGE
 from glmle.arrays import Array
 from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference import sandwich
@@ -58,7 +59,7 @@ class Uncertainty:
         """The standard errors of some contrasts, or of the parameters."""
         transform = self.estimate.coordinates.transform
         working = transform if contrasts is None else contrasts @ transform
-        errors = np.sqrt(np.abs((_times(working, self.covariance.matrix) * working).sum(axis=1)))
+        errors = np.sqrt(np.abs(_quadratic_forms(working, self.covariance.matrix)))
         if not self.estimate.is_regular:
             errors[~self.estimate.has_wald_error(np.eye(len(transform)) if contrasts is None else contrasts)] = np.nan
         return errors
@@ -76,8 +77,19 @@ class Uncertainty:
         return matrix
 
 
+def _quadratic_forms(rows: Array, matrix: Array) -> Array:
+    if len(matrix) < LARGE:
+        return ((rows @ matrix) * rows).sum(axis=1)
+    # Most parameters of a wide model are a single coordinate.
+    used = rows != 0
+    first, several = used.argmax(axis=1), np.flatnonzero(used.sum(axis=1) > 1)
+    forms = rows[np.arange(len(rows)), first] ** 2 * matrix.diagonal()[first]
+    forms[several] = ((rows[several] @ matrix) * rows[several]).sum(axis=1)
+    return forms
+
+
 def _times(mostly_zeros: Array, matrix: Array) -> Array:
-    if len(matrix) < 300:
+    if len(matrix) < LARGE:
         return mostly_zeros @ matrix
     return sparse.csr_array(mostly_zeros) @ matrix
 

@@ -93,8 +93,12 @@ class Influence:
     def resid_deviance_studentized(self) -> Any:
         return self._over_room(residuals(self._fit, "deviance") / np.sqrt(self._fit.dispersion), 0.5)
 
-    @cached_property
+    @property
     def cooks_distance(self) -> tuple[Any, Any]:
+        return self._distances, special.fdtrc(self._fit.estimate.rank, self._fit.df_resid, self._distances)
+
+    @cached_property
+    def _distances(self) -> Any:
         fit, coordinates = self._fit, self._fit.estimate.coordinates
         scores = unit_scores(fit)
         solver = fit.estimate.invert(information_of(fit, "expected" if fit.spec.family else "observed")[0])
@@ -105,12 +109,11 @@ class Influence:
                 (1 + (a != b)) * u[a] * u[b] * coordinates.quadratic(blocks, solver, a, b) for a, b in pairs(len(u))
             )
 
-        distances = self._over_room(fit.row_wise(displacement) / (fit.dispersion * fit.estimate.rank), 2)
-        return distances, special.fdtrc(fit.estimate.rank, fit.df_resid, distances)
+        return self._over_room(fit.row_wise(displacement) / (fit.dispersion * fit.estimate.rank), 2)
 
     def summary_frame(self) -> pd.DataFrame:
         """One row for each fitted row: ``hat_diag``, ``cooks_d`` and, where it is defined, ``standard_resid``."""
-        frame = pd.DataFrame({"hat_diag": self._leverage, "cooks_d": self.cooks_distance[0]})
+        frame = pd.DataFrame({"hat_diag": self._leverage, "cooks_d": self._distances})
         try:
             return frame.assign(standard_resid=self.resid_studentized)
         except DataError:

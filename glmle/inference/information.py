@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
@@ -13,7 +14,6 @@ from glmle.distributions.counts import NegativeBinomial
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
 from glmle.likelihood import row_derivatives
-from glmle.optimize.newton import inverse
 
 RowFunction = Callable[[Rows, list[Block], list[PerRow]], PerRow]
 

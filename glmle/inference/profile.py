@@ -55,7 +55,7 @@ class Profile:
         return (height(estimate) - height(refit)) / fit.dispersion
 
     def root(self, value: float) -> float:
-        return min(np.sqrt(2 * max(self.drop(value), 0)), IMPOSSIBLE)
+        return float(np.fmin(np.sqrt(2 * np.maximum(self.drop(value), 0)), IMPOSSIBLE))
 
     def interval(self, alpha: float) -> tuple[float, float]:
         check_alpha(alpha)
@@ -70,6 +70,8 @@ class Profile:
             if self.root(inside) < cutoff:
                 break
             inside += side * self.error * 2**doubling
+        else:
+            raise self._lost(inside)
         end = self._end(inside, -side, cutoff, self.root(inside))
         return (end, np.inf) if side > 0 else (-np.inf, end)
 
@@ -77,6 +79,8 @@ class Profile:
         first, reach = inside, cutoff * self.error
         for doubling in range(MOST_DOUBLINGS):
             outside = first + side * reach
+            if outside == inside:
+                return inside
             if self.root(outside) > cutoff:
                 break
             if doubling > 3 and root > 1e-3 and abs(self.root(outside) - root) < 1e-7:
@@ -89,9 +93,12 @@ class Profile:
         known = {inside: root}
         end = brentq(lambda x: (known[x] if x in known else self.root(x)) - cutoff, inside, outside, xtol=1e-8 * reach)
         if self.failures and abs(self.root(end) - cutoff) > 1e-3:
-            name = self.fit.spec.names[self.position]
-            raise ConvergenceError(f"The profile of {name} cannot be followed beyond {end:g}: {self.failures[-1]}")
+            raise self._lost(end)
         return end
+
+    def _lost(self, value: float) -> ConvergenceError:
+        name, reason = self.fit.spec.names[self.position], f": {self.failures[-1]}" if self.failures else "."
+        return ConvergenceError(f"The profile of {name} cannot be followed beyond {value:g}{reason}")
 
 
 def profile_intervals(fit: Fit, positions: Array, alpha: float) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Part
 from glmle.design.matrix import for_each_row
@@ -17,7 +18,6 @@ from glmle.distributions.custom import Custom
 from glmle.errors import DataError, check_choice
 from glmle.inference.fit import Fit
 from glmle.optimize.estimate import Estimate, mixed
-from glmle.optimize.newton import inverse
 
 
 class Term(NamedTuple):

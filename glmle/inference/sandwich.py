@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmle.algebra import as_run
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Part
 from glmle.design.expression import Expression
 from glmle.design.matrix import Block
-from glmle.design.rows import Rows, add_up
+from glmle.design.rows import BLOCK_ROWS, Rows, add_up
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
 from glmle.inference.groups import bind_groups, group_codes, split_groups
@@ -20,8 +22,8 @@ from glmle.inference.information import leverage, unit_scores
 from glmle.likelihood import pairs
 from glmle.parallel import thread_map
 
-# The most numbers in one table of clusters by parameters; more clusters are taken in turns.
-MOST_SUMS = 1 << 24
+# The most numbers in a table of clusters by parameters that every block adds to.
+MOST_SUMS = 1 << 20
 
 
 def row_meat(fit: Fit, kind: str) -> Array:
@@ -51,47 +53,46 @@ def row_meat(fit: Fit, kind: str) -> Array:
     return meat * fit.spec.nobs / fit.df_resid if kind == "HC1" else meat
 
 
-def _group_sums(fit: Fit) -> Callable[[Rows, Array, int], Array]:
-    """A function for the total score of each cluster among some rows."""
+def _cluster_scores(fit: Fit) -> Callable[[Rows, Array, int, Callable[[Array], Array]], list[Array]]:
+    """A function that totals the scores of each cluster, and hands them to `reduce` some clusters at a time."""
     estimate, scores = fit.estimate, unit_scores(fit)
     coordinates = estimate.coordinates
 
-    def of_block(rows: Rows, codes: Array, count: int) -> Array:
+    def totals(rows: Rows, codes: Array, count: int) -> Array:
         blocks = coordinates.load(rows)
         each = scores(rows, blocks, estimate.etas(rows, blocks, fitted=True))
-        return np.concatenate(
-            [
-                block.group_sums(codes, count, u if rows.counts is None else u * rows.counts).T[basis.free]
-                for block, basis, u in zip(blocks, coordinates.bases, each)
-            ]
-        )
+        tables = [
+            block.group_sums(codes, count, u if rows.counts is None else u * rows.counts)[:, as_run(basis.free)]
+            for block, basis, u in zip(blocks, coordinates.bases, each)
+        ]
+        return tables[0] if len(tables) == 1 else np.hstack(tables)
 
-    def of_rows(rows: Rows, codes: Array, count: int) -> Array:
-        blocks = rows.blocks
-        if len(blocks) == 1:
-            return of_block(rows, codes, count).T
+    def of_rows(rows: Rows, codes: Array, count: int, reduce: Callable[[Array], Array]) -> list[Array]:
+        if count * len(estimate.theta) <= MOST_SUMS:
 
-        def of_share(share: list[Rows]) -> Array:
-            total = np.zeros((len(estimate.theta), count))
-            for block in share:
-                own = codes[block.rows]
-                first, span = own.min(), np.ptp(own) + 1
-                if span <= 2 * block.size:
-                    total[:, first : first + span] += of_block(block, own - first, span)
-                else:
-                    own, present = pd.factorize(own)
-                    for row, sums in zip(total, of_block(block, own, len(present))):
-                        np.add.at(row, present, sums)
-            return total
+            def of_blocks(blocks: list[Rows]) -> list[Array]:
+                return add_up([totals(block, codes[rows.where(block)], count)] for block in blocks)
 
-        first, second = thread_map(of_share, [blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]])
-        return np.add(first, second, out=first).T
+            return [reduce(add_up(thread_map(of_blocks, [rows.blocks[::2], rows.blocks[1::2]][: len(rows.blocks)]))[0])]
+        # A table of all the clusters would not stay in cache, so the rows are brought together cluster by cluster.
+        order = None
+        if (codes[1:] < codes[:-1]).any():
+            packed = np.sort(codes.astype(np.int64) << 32 | np.arange(rows.size))
+            codes, order = packed >> 32, packed & 0xFFFFFFFF
+        firsts = np.union1d(codes[::BLOCK_ROWS], np.arange(0, count, max(MOST_SUMS // len(estimate.theta), 1)))
+
+        def of_clusters(ends: tuple[int, int]) -> Array:
+            where = slice(*np.searchsorted(codes, ends).tolist())
+            some = rows.take(where if order is None else order[where])
+            return reduce(totals(some, codes[where] - ends[0], ends[1] - ends[0]))
+
+        return thread_map(of_clusters, list(pairwise([*firsts.tolist(), count])))
 
     return of_rows
 
 
 def cluster_meat(fit: Fit, bread: Array, groups: Any) -> tuple[Array, str]:
-    dataset, width, group_sums = fit.spec.dataset, len(fit.estimate.theta), _group_sums(fit)
+    dataset, cluster_scores = fit.spec.dataset, _cluster_scores(fit)
     ways = bind_groups(dataset, split_groups(groups))
     parts = dataset.parts_with(name for way in ways if isinstance(way, Expression) for name in way.columns.values())
 
@@ -103,19 +104,10 @@ def cluster_meat(fit: Fit, bread: Array, groups: Any) -> tuple[Array, str]:
         joint, cells = pd.factorize(codes * len(other_labels) + others)
         return joint, [labels[cells // len(other_labels)], other_labels[cells % len(other_labels)]]
 
-    def in_memory(chosen: list[Any]) -> tuple[Array, int]:
+    def in_memory(chosen: list[Any]) -> tuple[Any, int]:
         (part,) = parts.items
         codes, labels = codes_of(part, chosen)
-        count, meat = len(labels[0]), np.zeros((width, width))
-        each_turn = max(MOST_SUMS // max(width, 1), 1)
-        for first in range(0, count, each_turn):
-            rows, own = part.rows, codes
-            if count > each_turn:
-                taken = np.flatnonzero((codes >= first) & (codes < first + each_turn))
-                rows, own = rows.take(taken), codes[taken] - first
-            sums = group_sums(rows, own, min(each_turn, count - first))
-            meat += sums.T @ sums
-        return meat, count
+        return sum(cluster_scores(part.rows, codes, len(labels[0]), lambda sums: np.dot(sums.T, sums))), len(labels[0])
 
     def on_partitions(chosen: list[Any]) -> tuple[Array, int]:
         def of_part(part: Part) -> pd.DataFrame | None:
@@ -123,7 +115,7 @@ def cluster_meat(fit: Fit, bread: Array, groups: Any) -> tuple[Array, str]:
                 return None
             codes, labels = codes_of(part, chosen)
             index = pd.Index(labels[0]) if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
-            return pd.DataFrame(group_sums(part.rows, codes, len(index)), index=index)
+            return pd.DataFrame(np.vstack(cluster_scores(part.rows, codes, len(index), np.asarray)), index=index)
 
         sums = None
         for table in parts.stream(of_part):
@@ -169,7 +161,7 @@ def newey_west_meat(fit: Fit, maxlags: Any) -> tuple[Array, str]:
 
     def of_window_ends(block: Rows) -> list[Array]:
         """Bartlett's weights are the overlaps of windows, so the meat is the sum of squares of moving totals."""
-        start, stop = (0, rows.size) if block is rows else (block.rows.start, block.rows.stop)
+        start, stop = rows.where(block).start, rows.where(block).stop
         first = max(start - lags, 0)
         some = rows.take(slice(first, stop))
         blocks = coordinates.load(some)

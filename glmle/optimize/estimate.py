@@ -9,12 +9,13 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import nnls
 
+from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.basis import cancelling_product
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.rows import Rows
 from glmle.likelihood import Coordinates
-from glmle.optimize.newton import Path, inverse
+from glmle.optimize.newton import Path
 
 # Null vectors are scaled so that their terms sum to about 1 in size; a product with a row below this is rounding.
 NOTHING = 1e-12

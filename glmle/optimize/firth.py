@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.distributions.base import Derivatives
 from glmle.distributions.numerical import differentiate
 from glmle.likelihood import Likelihood, Point, chain_rule, row_derivatives
-from glmle.optimize.newton import inverse
 
 
 @dataclass

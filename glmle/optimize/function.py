@@ -31,7 +31,9 @@ class FunctionProblem:
         origin = np.zeros(len(self.start))
         origin[list(fixed)] = list(fixed.values())
         transform, gram = basis.transform[:, free], np.eye(len(free))
-        held = replace(basis, free=free, kept=free, origin=origin, transform=transform, gram=gram)
+        held = replace(
+            basis, free=free, kept=free, order=np.arange(len(free)), origin=origin, transform=transform, gram=gram
+        )
         return FunctionObjective(self, Coordinates([held]))
 
     def value(self, params: Array) -> float:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 
+from glmle.algebra import solve_definite
 from glmle.arrays import Array
 from glmle.likelihood import Objective, Point
 
@@ -33,25 +33,9 @@ def whitening(information: Array) -> tuple[Array, Array]:
     return directions / scale[:, None] / np.sqrt(np.maximum(np.abs(curvatures), floor)), curvatures
 
 
-def inverse(information: Array) -> Array | None:
-    """The inverse of a positive definite matrix; None for any other."""
-    if not len(information):
-        return information
-    factor, failed = lapack.dpotrf(information)
-    if failed or not np.isfinite(factor.diagonal()).all():
-        return None
-    upper = lapack.dpotri(factor, overwrite_c=1)[0]
-    whole = upper + upper.T
-    whole.flat[:: len(whole) + 1] /= 2
-    return whole
-
-
 def newton_step(point: Point) -> tuple[Array, bool]:
     """The Newton step and True; or where the log-likelihood is not concave, an uphill step and False."""
-    if not len(point.theta):
-        return point.theta, True
-    _, step, failed = lapack.dposv(point.information, point.score)
-    if not failed and np.isfinite(step.sum()):
+    if (step := solve_definite(point.information, point.score)) is not None:
         return step, True
     directions, _ = whitening(point.information)
     return directions @ (point.score @ directions), False

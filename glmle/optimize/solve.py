@@ -191,7 +191,7 @@ def _is_suspicious(estimate: Estimate) -> bool:
     if not len(gram):
         return False
     typical_weight = (estimate.information.diagonal()[part] / gram.diagonal()).max()
-    variance = (estimate.inverse_information[part, part] * gram).sum() * typical_weight
+    variance = np.einsum("ij,ij", estimate.inverse_information[part, part], gram) * typical_weight
     return not variance < SUSPICIOUS_VARIANCE
 
 

@@ -7,13 +7,13 @@ from itertools import product
 
 import numpy as np
 
+from glmle.algebra import solve_definite
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import NotFiniteError
 from glmle.likelihood import Likelihood
 from glmle.optimize.boundary import move_inside
-from glmle.optimize.newton import inverse
 
 
 def regress(likelihood: Likelihood, predictor: int, target: Callable[[Rows], PerRow]) -> Array:
@@ -31,8 +31,8 @@ def regress(likelihood: Likelihood, predictor: int, target: Callable[[Rows], Per
         return block.rmatvec(rows.weighted(wanted))[basis.free], rows.total(1.0)
 
     total, weight = likelihood.problem.sample.sum(products)
-    solver = inverse(basis.gram)
-    return (np.linalg.pinv(basis.gram) if solver is None else solver) @ (total / weight)
+    theta = solve_definite(basis.gram, total / weight)
+    return np.linalg.pinv(basis.gram) @ (total / weight) if theta is None else theta
 
 
 def _constant(likelihood: Likelihood, predictor: int, level: float) -> Array:

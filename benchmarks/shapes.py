@@ -1,0 +1,76 @@
+"""Seeded benchmark data, with a response for every model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Shape:
+    rows: int
+    columns: int
+    levels: int = 0
+    terms: str = ""
+    missing: float = 0.0
+    objects: bool = False
+    intercept: float = -0.3
+    sort: bool = False
+    censored: float = 0.35
+
+    @property
+    def variables(self) -> list[str]:
+        return [f"x{j}" for j in range(self.columns)] + ["g"] * bool(self.levels)
+
+    @property
+    def rhs(self) -> str:
+        return self.terms or " + ".join(self.variables)
+
+    def data(self) -> pd.DataFrame:
+        rng, n = np.random.default_rng(7), self.rows
+        common = rng.standard_normal(n)
+        frame = {f"x{j}": rng.standard_normal(n) + 0.5 * common + j % 3 for j in range(self.columns)}
+        eta = sum(rng.normal(0, 0.7 / np.sqrt(self.columns)) * (x - x.mean()) for x in frame.values()) + self.intercept
+        if self.levels:
+            codes = rng.integers(self.levels, size=n)
+            eta = eta + rng.normal(0, 0.3, self.levels)[codes]
+            # With `objects`, no two rows share a string, as after string operations.
+            labels = np.array([f"level{k:04d}" for k in range(self.levels)], dtype=str if self.objects else object)
+            frame["g"] = pd.Series(labels[codes].astype(object), dtype=object if self.objects else None)
+        latent, time = eta + rng.standard_normal(n), np.exp(eta / 2) * rng.weibull(1.5, n)
+        end = rng.exponential(1, n)
+        end *= np.quantile(time / end, 1 - self.censored)
+        frame |= {
+            "binary": 1.0 * (rng.logistic(size=n) < eta),
+            "count": 1.0 * rng.poisson(np.exp(eta / 2) * rng.gamma(3, 1 / 3, n)),
+            "real": latent,
+            "hours": np.maximum(latent - np.quantile(latent, self.censored), 0),
+            "positive": time,
+            "time": np.minimum(time, end),
+            "died": 1.0 * (time <= end),
+            "firm": rng.integers(max(n // 50, 2), size=n),
+        }
+        for j in range(3 if self.missing else 0):
+            frame[f"x{j}"][rng.random(n) < self.missing] = np.nan
+        data = pd.DataFrame(frame)
+        return data.sort_values(["binary", "x0"], ignore_index=True) if self.sort else data
+
+
+SHAPES = {
+    "100 rows": Shape(100, 3),
+    "10k rows": Shape(10_000, 6, 4),
+    "200k rows": Shape(200_000, 10, 8),
+    "200k numeric": Shape(200_000, 12),
+    "1M rows": Shape(1_000_000, 8, 12),
+    "10M rows": Shape(10_000_000, 8),
+    "200 columns": Shape(100_000, 200),
+    "2,000 levels": Shape(400_000, 4, 2_000),
+    "splines": Shape(300_000, 4, 10, terms="bs(x0, df=5) + g * x1 + x2 * x3"),
+    "missing values": Shape(500_000, 10, missing=0.05),
+    "object strings": Shape(500_000, 4, 30, objects=True),
+    "rare events": Shape(500_000, 10, intercept=-7),
+    "sorted rows": Shape(500_000, 10, sort=True),
+    "90% censored": Shape(200_000, 10, censored=0.9),
+}

@@ -1,0 +1,115 @@
+"""Dense linear algebra, arranged for the shapes that regression gives it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from glmle.arrays import Array
+
+# OpenBLAS has a kernel for small products that skips packing, and is twice as fast on runs this short.
+SHORT_RUN, MOST_COLUMNS_FOR_RUNS = 256, 24
+# From this size on, it pays to look for the diagonal block of a large factor.
+LARGE = 300
+
+
+def weighted_products(left: Array, right: Array, weights: Array) -> Array:
+    """`left * weights @ right.T`, for arrays that hold one column of a design in each row."""
+    size = len(weights)
+    if max(len(left), len(right)) > MOST_COLUMNS_FOR_RUNS and left is right and weights.min(initial=0) >= 0:
+        # The symmetric product costs half as much.
+        rooted = left * np.sqrt(weights)
+        return np.dot(rooted, rooted.T)
+    weighted = left * weights
+    if size < 8 * SHORT_RUN or not 4 < max(len(left), len(right)) <= MOST_COLUMNS_FOR_RUNS:
+        return np.dot(weighted, right.T)
+    runs, whole = size // SHORT_RUN, size - size % SHORT_RUN
+    first = weighted[:, :whole].reshape(len(left), runs, SHORT_RUN).transpose(1, 0, 2)
+    second = right[:, :whole].reshape(len(right), runs, SHORT_RUN).transpose(1, 2, 0)
+    return np.matmul(first, second).sum(axis=0) + np.dot(weighted[:, whole:], right[:, whole:].T)
+
+
+def as_run(positions: Array) -> slice | Array:
+    """Consecutive positions as a slice, which indexes far faster."""
+    count = len(positions)
+    if count and positions[-1] - positions[0] == count - 1 and (count < 3 or (positions[1:] > positions[:-1]).all()):
+        return slice(positions[0], positions[-1] + 1)
+    return positions
+
+
+def grid(rows: Array, columns: Array) -> tuple[Any, Any]:
+    """An index for a submatrix."""
+    if len(rows) * len(columns) > 2_000:
+        runs = as_run(rows), as_run(columns)
+        if isinstance(runs[0], slice) or isinstance(runs[1], slice):
+            return runs
+    return rows[:, None], columns
+
+
+class _Arrow:
+    """A symmetric matrix with a large diagonal block, which is eliminated first."""
+
+    def __init__(self, matrix: Array, block: slice) -> None:
+        self.block, self.rest = block, np.delete(np.arange(len(matrix)), block)
+        self.diagonal = matrix.diagonal()[block]
+        self.shares = matrix[self.rest, block] / self.diagonal
+        self.complement = matrix[grid(self.rest, self.rest)] - self.shares @ matrix[self.rest, block].T
+
+    @classmethod
+    def of(cls, matrix: Array) -> _Arrow | None:
+        if len(matrix) < LARGE:
+            return None
+        # The candidate is the longest run of positive diagonal entries with zeros beside them.
+        breaks = np.flatnonzero(np.r_[True, (matrix.diagonal(1) != 0) | ~(matrix.diagonal()[1:] > 0), True])
+        longest = np.argmax(np.diff(breaks))
+        block = slice(breaks[longest] + 1, breaks[longest + 1])
+        count = block.stop - block.start
+        return (
+            cls(matrix, block) if count > LARGE / 2 and np.count_nonzero(matrix[block, block] != 0) == count else None
+        )
+
+    def solve(self, vector: Array) -> Array | None:
+        part = solve_definite(self.complement, vector[self.rest] - self.shares @ vector[self.block])
+        if part is None:
+            return None
+        solution = np.empty_like(vector)
+        solution[self.rest], solution[self.block] = part, vector[self.block] / self.diagonal - part @ self.shares
+        return solution
+
+    def inverse(self) -> Array | None:
+        inner = inverse(self.complement)
+        if inner is None:
+            return None
+        basis = np.zeros((len(self.rest), len(self.rest) + len(self.diagonal)))
+        basis[:, self.rest], basis[:, self.block] = np.eye(len(self.rest)), -self.shares
+        whole = basis.T @ (inner @ basis)
+        along = np.arange(self.block.start, self.block.stop)
+        whole[along, along] += 1 / self.diagonal
+        return whole
+
+
+def solve_definite(matrix: Array, vector: Array) -> Array | None:
+    """The solution for a positive definite matrix; None for any other."""
+    if not len(vector):
+        return vector
+    if arrow := _Arrow.of(matrix):
+        return arrow.solve(vector)
+    _, solution, failed = lapack.dposv(matrix, vector)
+    return None if failed or not np.isfinite(solution.sum()) else solution
+
+
+def inverse(matrix: Array) -> Array | None:
+    """The inverse of a positive definite matrix; None for any other."""
+    if not len(matrix):
+        return matrix
+    if arrow := _Arrow.of(matrix):
+        return arrow.inverse()
+    factor, failed = lapack.dpotrf(matrix)
+    if failed or not np.isfinite(factor.diagonal()).all():
+        return None
+    upper = lapack.dpotri(factor, overwrite_c=1)[0]
+    whole = upper + upper.T
+    whole.flat[:: len(whole) + 1] /= 2
+    return whole
