@@ -28,14 +28,17 @@ class Shape:
     def rhs(self) -> str:
         return self.terms or " + ".join(self.variables)
 
-    def data(self) -> pd.DataFrame:
-        rng, n = np.random.default_rng(7), self.rows
+    def data(self, seed: int = 0) -> pd.DataFrame:
+        """Each seed gives other rows from the same model."""
+        truth, rng, n = np.random.default_rng(7), np.random.default_rng(seed), self.rows
         common = rng.standard_normal(n)
         frame = {f"x{j}": rng.standard_normal(n) + 0.5 * common + j % 3 for j in range(self.columns)}
-        eta = sum(rng.normal(0, 0.7 / np.sqrt(self.columns)) * (x - x.mean()) for x in frame.values()) + self.intercept
+        eta = (
+            sum(truth.normal(0, 0.7 / np.sqrt(self.columns)) * (x - x.mean()) for x in frame.values()) + self.intercept
+        )
         if self.levels:
             codes = rng.integers(self.levels, size=n)
-            eta = eta + rng.normal(0, 0.3, self.levels)[codes]
+            eta = eta + truth.normal(0, 0.3, self.levels)[codes]
             # With `objects`, no two rows share a string, as after string operations.
             labels = np.array([f"level{k:04d}" for k in range(self.levels)], dtype=str if self.objects else object)
             frame["g"] = pd.Series(labels[codes].astype(object), dtype=object if self.objects else None)

@@ -1,0 +1,36 @@
+site_name: glmle
+strict: true
+theme: readthedocs
+nav:
+  - Home: index.md
+  - getting-started.md
+  - data.md
+  - models.md
+  - fitting.md
+  - inference.md
+  - study.md
+  - from-r.md
+  - from-statsmodels.md
+  - from-stata.md
+  - own-likelihood.md
+  - tutorial.md
+  - large-data.md
+  - saving.md
+  - accuracy.md
+  - speed.md
+  - architecture.md
+  - reference.md
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            filters: ["!^_"]

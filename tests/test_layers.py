@@ -1,0 +1,61 @@
+"""Imports run one way through the layers."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import glmle
+
+PACKAGE = Path(glmle.__file__).parent
+LAYERS = [
+    {"arrays", "errors"},
+    {"algebra", "parallel"},
+    {"distributions", "design"},
+    {"likelihood"},
+    {"optimize"},
+    {"inference"},
+    {"storage", "report"},
+    {"results"},
+    {"models"},
+]
+WITHOUT_LABELS = {"distributions", "likelihood", "optimize"}
+MODULES = [path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
+
+
+def imports_of(module):
+    for node in ast.walk(ast.parse((PACKAGE / module).read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", sorted(set().union(*LAYERS)))
+def test_a_layer_imports_only_those_before_it(layer):
+    depth = next(k for k, names in enumerate(LAYERS) if layer in names)
+    imported = [
+        name.split(".")
+        for module in MODULES
+        if module.parts[0].removesuffix(".py") == layer
+        for name in imports_of(module)
+    ]
+
+    assert {parts[1] for parts in imported if parts[0] == "glmle" and parts[1:]} <= {layer}.union(*LAYERS[:depth])
+    assert layer not in WITHOUT_LABELS or not {"pandas", "patsy", "statsmodels"} & {parts[0] for parts in imported}
+
+
+def test_every_module_has_a_layer():
+    assert {module.parts[0].removesuffix(".py") for module in MODULES} == set().union(*LAYERS)
+
+
+def test_the_extras_are_not_imported_until_they_are_needed():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["matplotlib", "dask", "polars"]))
+import glmle
+print(glmle.Poisson([1, 2, 3]).fit().summary())
+"""
+    assert "Poisson Results" in subprocess.check_output([sys.executable, "-c", script], text=True)
