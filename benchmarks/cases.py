@@ -260,7 +260,7 @@ def robust(cov_type: str, **options: Any) -> Any:
 SHARED_METHODS: dict[str, tuple[Callable[[Any, pd.DataFrame], Any], str]] = {
     "summary": (lambda fit, _: str(fit.summary()), "logit"),
     "llf, llnull, aic, bic": (lambda fit, _: (fit.llf, fit.llnull, fit.aic, fit.bic), "logit"),
-    "fittedvalues": (lambda fit, _: fit.fittedvalues, "logit"),
+    "fittedvalues": (lambda fit, _: fit.fittedvalues, "glm"),
     "resid_deviance": (lambda fit, _: fit.resid_deviance, "glm"),
     "resid_pearson": (lambda fit, _: fit.resid_pearson, "glm"),
     "predict": (lambda fit, data: fit.predict(data), "logit"),

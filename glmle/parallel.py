@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +23,24 @@ MOST_THREADS = 8
 _this_thread = threading.local()
 
 
+def _set_threads(libraries: list[Any], counts: Iterable[int]) -> list[int]:
+    """Set each library's number of threads, and return what they were."""
+    before = [library.get_num_threads() for library in libraries]
+    for library, count in zip(libraries, counts):
+        # threadpoolctl's public setter ignores all threads but one, which could leave our limit in place for good.
+        getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+    return before
+
+
+@cache
+def _blas_libraries(per_thread: bool) -> list[Any]:
+    """The loaded libraries whose setting belongs to one thread, or those whose setting the process shares."""
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [
+        x for x in libraries if per_thread == (x.internal_api == "mkl" or getattr(x, "threading_layer", "") == "openmp")
+    ]
+
+
 class _BlasLimit:
     """A limit that fits in several threads share: the first sets it and the last restores what it found."""
 
@@ -33,25 +52,19 @@ class _BlasLimit:
     def __enter__(self) -> None:
         with self.lock:
             if not self.holders:
-                self.found = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
+                self.found = _set_threads(_blas_libraries(False), repeat(1))
             self.holders += 1
+        vars(_this_thread).setdefault("found", []).append(_set_threads(_blas_libraries(True), repeat(1)))
 
     def __exit__(self, *_: object) -> None:
+        _set_threads(_blas_libraries(True), _this_thread.found.pop())
         with self.lock:
             self.holders -= 1
             if not self.holders:
-                for library, threads in zip(_blas_libraries(), self.found):
-                    library.set_num_threads(threads)
+                _set_threads(_blas_libraries(False), self.found)
 
 
 one_blas_thread = _BlasLimit()
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -69,7 +82,7 @@ def in_worker() -> Iterator[None]:
     before = getattr(_this_thread, "is_worker", False)
     _this_thread.is_worker = True
     try:
-        with np.errstate(all="ignore"):
+        with one_blas_thread, np.errstate(all="ignore"):
             yield
     finally:
         _this_thread.is_worker = before

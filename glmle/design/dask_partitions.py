@@ -12,14 +12,14 @@ import dask.dataframe
 from tqdm.auto import tqdm
 
 from glmle.design.partitions import Item, Partitions, Result
-from glmle.parallel import in_worker, one_blas_thread
+from glmle.parallel import in_worker
 
 STREAMED_AT_ONCE = 8
 SECONDS_BEFORE_PROGRESS = 10.0
 
 
 def _run(steps: tuple[Callable[[Any], Any], ...], item: Any) -> Any:
-    with one_blas_thread, in_worker():
+    with in_worker():
         for step in steps:
             item = step(item)
     return item

@@ -23,7 +23,7 @@ from glmle.errors import DataError
 # Factors share one code while their joint cells stay this few, so that one count serves them all.
 MOST_JOINT_CELLS = 1_024
 # Below this many entries, plain columns are quicker than codes.
-FEWEST_CODED_ENTRIES = 12_000
+FEWEST_CODED_ENTRIES = 60_000
 
 
 class Kind(NamedTuple):
@@ -152,7 +152,7 @@ class Layout:
                 joint[group.factors] = self._joint(group.factors, values)
             part = Coded(joint[group.factors], multiplier, group.coding, group.positions)
             count = len(group.positions)
-            if isinstance(group.coding, np.ndarray) and (count == 1 or count * max(size, 500) < FEWEST_CODED_ENTRIES):
+            if isinstance(group.coding, np.ndarray) and (count == 1 or count * max(size, 3_000) < FEWEST_CODED_ENTRIES):
                 columns += list(part.times(group.coding.T.take(part.codes, axis=1)))
                 positions += group.positions.tolist()
             else:

@@ -13,6 +13,7 @@ from glmle.arrays import Array, PerRow
 
 # Two factors with more joint cells than this are cross-tabulated sparsely.
 MOST_DENSE_CELLS = 1 << 22
+MOST_ROWS_KEPT = 15_000
 
 
 def take_rows(values: PerRow, rows: slice | Array) -> PerRow:
@@ -109,6 +110,15 @@ class Design:
         """Copy the numeric columns, less `centers`, into one array, and append the combinations `derived`."""
         if self.is_constant:
             return ConstantBlock(self.size, self.width, self.positions)
+        if (derived is not None and derived.size) or self.size > MOST_ROWS_KEPT or len(self.columns) > 30:
+            return self._stacked(centers, derived)
+        # A small design is the same block in every pass.
+        kept = self.__dict__.get("_kept")
+        if kept is None or kept[0] is not centers:
+            kept = self.__dict__["_kept"] = centers, self._stacked(centers, None)
+        return kept[1]
+
+    def _stacked(self, centers: Array | None, derived: Array | None) -> Block:
         count, extra = len(self.columns), 0 if derived is None else derived.shape[1]
         stack = np.empty((count + extra, self.size))
         shifts = [0.0] * count if centers is None else centers[self.positions].tolist()

@@ -26,22 +26,25 @@ class Binomial(Family):
 
     def prepare(self, response: Response) -> dict[str, Any]:
         y = response["y"]
-        sign = 2 * y - 1
+        sign = 1 - 2 * y
         if (np.abs(sign) == 1).all():
             return {**response, "sign": sign}
         return {**response, "entropy": special.entr(y) + special.entr(1 - y)}
 
     def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
-        if "sign" in prepared and self.link.symmetric:
+        if "sign" in prepared and self.link.symmetric and self.link.law is not None:
+            # A success at eta is as likely as a failure at -eta.
             sign = prepared["sign"]
-            value, slope, curvature = self.link.log_mean(sign * eta)
-            return value, sign * slope, curvature
+            value, fall, curvature = self.link.law.log_upper(sign * eta)
+            return value, -(sign * fall), curvature
         y = prepared["y"]
-        # An outcome that did not occur adds nothing, even where its probability is zero.
-        value, slope, curvature = (
-            np.where(y > 0, y * success, 0.0) + np.where(y < 1, (1 - y) * failure, 0.0)
-            for success, failure in zip(self.link.log_mean(eta), self.link.log_complement(eta))
-        )
+        jets = list(zip(self.link.log_mean(eta), self.link.log_complement(eta)))
+        value, slope, curvature = (y * success + (1 - y) * failure for success, failure in jets)
+        if not np.isfinite(value.sum() + curvature.sum()):
+            # An outcome that did not occur adds nothing, even where its probability is zero.
+            value, slope, curvature = (
+                np.where(y > 0, y * success, 0.0) + np.where(y < 1, (1 - y) * failure, 0.0) for success, failure in jets
+            )
         return value + prepared.get("entropy", 0.0), slope, curvature
 
     def saturated(self, response: Response, dispersion: float) -> PerRow:

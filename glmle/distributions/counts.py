@@ -47,6 +47,11 @@ class Poisson(Family):
     def initial_mean(self, response: Response) -> Array:
         return response["y"] + 0.1
 
+    def working_response(self, response: Response) -> Array:
+        # Halfway to the mean keeps a zero from dragging the start down, whatever the size of the counts.
+        y = response["y"]
+        return self.guess_from((y + y.mean()) / 2 if y.any() else y + 0.1)
+
     def escape(self, response: Response) -> Array:
         at_minus, at_plus = self.link.ends
         return (response["y"] == 0) * np.int8((at_plus == 0) - (at_minus == 0))

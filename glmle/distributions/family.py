@@ -88,7 +88,11 @@ class Family(Distribution):
         return np.where(slope == 0, 0.0, slope * (slope / self.variance(mean)))
 
     def working_response(self, response: Response) -> Array:
-        eta = self.link.eta(self.initial_mean(response))
+        return self.guess_from(self.initial_mean(response))
+
+    def guess_from(self, means: Array) -> Array:
+        """The predictors that give these means."""
+        eta = self.link.eta(means)
         usable = np.isfinite(eta) & (eta >= self.domain[0]) & (eta <= self.domain[1])
         if usable.all():
             return eta

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import PerRow
+from glmle.distributions.continuous import standard
 
 # A function's value with its first and second derivatives.
 Jet: TypeAlias = tuple[PerRow, PerRow, PerRow]
@@ -25,6 +26,8 @@ class Link(ABC):
     ends: tuple[float, float]
     # Whether 1 - mean(eta) equals mean(-eta).
     symmetric = False
+    # The law whose distribution function the mean is, if its tails are known.
+    law: standard.Standard | None = None
     lowest_eta = -np.inf
 
     @abstractmethod
@@ -38,10 +41,16 @@ class Link(ABC):
         """The mean with its derivatives."""
 
     def log_mean(self, eta: PerRow) -> Jet:
-        return _log_of(*self.jet(eta))
+        if self.law is None:
+            return _log_of(*self.jet(eta))
+        value, fall, curvature = self.law.log_lower(np.atleast_1d(eta))
+        return value, -fall, curvature
 
     def log_complement(self, eta: PerRow) -> Jet:
         """log(1 - mean) with its derivatives."""
+        if self.law is not None:
+            value, fall, curvature = self.law.log_upper(np.atleast_1d(eta))
+            return value, -fall, curvature
         if self.symmetric:
             value, slope, curvature = self.log_mean(-eta)
             return value, -slope, curvature
@@ -106,6 +115,7 @@ class Log(Link):
 
 class Logit(Link):
     name, ends, symmetric = "logit", (0.0, 1.0), True
+    law = standard.Logistic()
 
     def eta(self, mean: PerRow) -> PerRow:
         return np.log(mean / (1 - mean))
@@ -118,17 +128,10 @@ class Logit(Link):
         slope = mean * complement
         return mean, slope, slope * (complement - mean)
 
-    def log_mean(self, eta: PerRow) -> Jet:
-        # One exponential serves all three, and none of them cancels or overflows.
-        small = np.exp(-np.abs(eta))
-        larger = 1 / (1 + small)
-        smaller = small * larger
-        complement = np.maximum(smaller, larger * (eta < 0))
-        return np.minimum(eta, 0) - np.log1p(small), complement, -smaller * larger
-
 
 class Probit(Link):
     name, ends, symmetric = "probit", (0.0, 1.0), True
+    law = standard.Normal()
 
     def eta(self, mean: PerRow) -> PerRow:
         return special.ndtri(mean)
@@ -139,10 +142,6 @@ class Probit(Link):
     def jet(self, eta: PerRow) -> Jet:
         density = np.exp(-0.5 * eta**2) / np.sqrt(2 * np.pi)
         return special.ndtr(eta), density, -eta * density
-
-    def log_mean(self, eta: PerRow) -> Jet:
-        mills = np.sqrt(2 / np.pi) / special.erfcx(-eta / np.sqrt(2))
-        return special.log_ndtr(eta), mills, -mills * (eta + mills)
 
 
 class Cauchit(Link):
@@ -161,6 +160,7 @@ class Cauchit(Link):
 
 class CLogLog(Link):
     name, ends = "cloglog", (0.0, 1.0)
+    law = standard.GumbelMin()
 
     def eta(self, mean: PerRow) -> PerRow:
         return np.log(-np.log1p(-mean))
@@ -171,17 +171,6 @@ class CLogLog(Link):
     def jet(self, eta: PerRow) -> Jet:
         density = np.exp(eta - np.exp(eta))
         return self.mean(eta), density, np.where(density > 0, -density * np.expm1(eta), 0.0)
-
-    def log_mean(self, eta: PerRow) -> Jet:
-        hazard = np.exp(eta)
-        slope = np.where(hazard < 700, 1 / special.exprel(hazard), 0.0)
-        value = np.where(eta < 0, eta + np.log(special.exprel(-hazard)), np.log1p(-np.exp(-hazard)))
-        bend = np.where(hazard < 1e-4, -hazard / 2 - hazard**2 / 12, 1 - hazard - slope)
-        return value, slope, np.where(slope > 0, slope * bend, 0.0)
-
-    def log_complement(self, eta: PerRow) -> Jet:
-        value = -np.exp(eta)
-        return value, value, value
 
 
 LINKS: dict[str, Link] = {

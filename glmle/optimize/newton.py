@@ -58,6 +58,7 @@ class Newton:
         self.path: Path = []
         # The standard errors travelled since the information was last computed, and how much it changed over them.
         self.taken, self.drift = np.inf, np.inf
+        self.distance = np.inf
         self._arrive(start)
 
     @property
@@ -71,6 +72,7 @@ class Newton:
         self.dispersion = self.objective.dispersion(point)
         self.gain = max(float(point.score @ self.step), 0.0)
         # How far away the maximum appears to be, in standard errors.
+        self.previous_distance = self.distance
         self.distance = (self.gain / self.dispersion) ** 0.5
 
     def run(self, until: int, *, within: float = 0.0) -> Status:
@@ -99,8 +101,7 @@ class Newton:
             # Shortening the whole step for the sake of one flat direction would stall the others.
             step, _ = newton_step(point._replace(information=point.information + self.objective.damping(point)))
             gain, fraction = point.score @ step, self.objective.longest_fraction(point.theta, step)
-        # On many rows the information barely changes this near the maximum, and it is half the cost of a pass.
-        borrow = self.may_borrow and self.concave and not point.borrowed and 1e-2 < distance < 5 and self.iterations < 3
+        borrow = self._should_borrow()
         for _ in range(150):
             theta = point.theta + fraction * step
             trial = self.objective.point(theta, point.information if borrow and fraction == 1 else None)
@@ -120,6 +121,16 @@ class Newton:
                 break
         self.status = "stalled"
         return 0.0
+
+    def _should_borrow(self) -> bool:
+        """On many rows the information is half the cost of a pass, and barely changes near the maximum."""
+        if not (self.may_borrow and self.concave):
+            return False
+        if not self.point.borrowed:
+            return 1e-2 < self.distance < max(5, len(self.step) ** 0.5) and self.iterations < 3
+        # Go on while that converges quickly, until a fresh pass is likely to be the last.
+        rate = self.distance / self.previous_distance
+        return rate < 0.05 and 10 * rate**2 * self.distance > self.most_drift * self.taken
 
     def _extend(self, best: Point, step: Array) -> tuple[Point, float]:
         start, fraction = self.point.theta, 1.0

@@ -24,8 +24,8 @@ from glmle.optimize.start import cautious_theta, initial_theta
 STEPS_BETWEEN_CHECKS = 12
 # So is one that leaves some direction this much less determined than the design alone would.
 SUSPICIOUS_VARIANCE = 1e6
-# On many rows in memory, a pass only to refine the standard errors beyond this is not worth its time.
-LARGE_SAMPLE, LARGE_SAMPLE_DRIFT = 500_000, 1e-7
+# With this many rows times parameters, a pass only to refine the errors beyond this share is not worth its time.
+LARGE_SAMPLE, LARGE_SAMPLE_DRIFT = 5_000_000, 1e-7
 FEWEST_ROWS_TO_BORROW = 20_000
 
 
@@ -113,7 +113,7 @@ def _from_pilot(likelihood: Likelihood, pilot: Likelihood) -> Point | None:
 def _solve(problem: Problem, request: Request) -> Estimate:
     likelihood, start = set_up(problem, request)
     coordinates, sample = likelihood.coordinates, problem.sample
-    drift = LARGE_SAMPLE_DRIFT if sample.size >= LARGE_SAMPLE else DRIFT
+    drift = LARGE_SAMPLE_DRIFT if sample.size * max(len(start.theta), 10) >= LARGE_SAMPLE else DRIFT
     ascent = Newton(likelihood, start, drift=drift, tol=request.tol, borrow=sample.size >= FEWEST_ROWS_TO_BORROW)
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
     confined = problem.distribution.domain != (-np.inf, np.inf) and len(start.theta) > 0

@@ -38,7 +38,7 @@ def _latex_cell(text: str) -> str:
 
 def number(value: float, digits: int = 4) -> str:
     """Fixed decimals, unless those would hide a number's size."""
-    if np.isfinite(value) and value and not 10.0 ** (1 - digits) <= abs(value) < 1e7:
+    if np.isfinite(value) and value and not 10.0**-digits <= abs(value) < 1e7:
         return f"{value:.{max(digits - 1, 1)}e}"
     return f"{value:.{digits}f}"
 

@@ -122,8 +122,13 @@ class Logistic(Standard):
         return -size - 2 * np.log1p(odds), np.tanh(z / 2), -2 * odds / (1 + odds) ** 2
 
     def log_upper(self, z: Array) -> Columns:
-        odds = np.exp(-np.abs(z))
-        return -np.maximum(z, 0.0) - np.log1p(odds), np.exp(np.minimum(z, 0.0)) / (1 + odds), -odds / (1 + odds) ** 2
+        # One exponential serves all three, and none of them cancels or overflows. This is the logit's inner loop.
+        mirrored = -z
+        odds = np.exp(np.minimum(mirrored, z))
+        likelier = 1 / (1 + odds)
+        rarer = odds * likelier
+        hazard = np.maximum(rarer, likelier * (z > 0))
+        return np.minimum(mirrored, 0.0) - np.log1p(odds), hazard, -(rarer * likelier)
 
     def quantile(self, p: PerRow) -> PerRow:
         return special.logit(p)
