@@ -221,7 +221,7 @@ def contour(fit: Fit, positions: Sequence[int], path: Array, ax: Any) -> Any:
     x, y = (_span(fit, j, 4, 41, path[:, k]) for k, j in enumerate(positions))
     heights = _slice(fit, positions, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).reshape(len(y), len(x))
     ax = _axes(ax, *(fit.spec.names[j] for j in positions))
-    drops = np.geomspace(1, max(np.nanmax(_top(fit) - heights) / 1.5, 2), 8)
+    drops = np.geomspace(0.5, max(np.nanquantile(_top(fit) - heights, 0.85), 2), 8)
     lines = ax.contour(x, y, heights, _top(fit) - drops[::-1], colors="0.5", linewidths=0.8, linestyles="solid")
     ax.clabel(lines, fmt="%.1f", fontsize=7)
     ax.plot(*path.T, ".-", label=f"Path ({fit.estimate.method})")
