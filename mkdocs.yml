@@ -30,6 +30,10 @@ plugins:
         python:
           options:
             docstring_style: numpy
+            docstring_options:
+              # A model's own options arrive through **options.
+              warn_unknown_params: false
+              warn_missing_types: false
             show_root_heading: true
             show_source: false
             show_bases: false

@@ -214,7 +214,7 @@ PEERS: dict[str, dict[str, Contender]] = {
     "Censored loglogistic": {"survreg": survreg("loglogistic"), "lifelines": lifelines("LogLogistic")},
     "Censored t": {"survreg": survreg("t")},
     "Censored gamma": {"flexsurv": "flexsurvreg(Surv(time, died) ~ RHS, data = d, dist = 'gamma')"},
-    "MLE": {f"statsmodels {method}": stock(method) for method in ("bfgs", "lbfgs")},
+    "MLE": {f"statsmodels {method}": stock(method) for method in ("bfgs", "lbfgs", "newton", "cg", "ncg", "powell")},
 }
 
 
@@ -320,12 +320,12 @@ def all_cases() -> list[Case]:
         Case(model, shape, ours(model), PEERS[model])
         for shape in ("10k rows", "200k rows")
         for model in MODELS
-        if (model, shape) != ("Censored gamma", "200k rows")
+        if (model, shape) not in (("Censored gamma", "200k rows"), ("MLE", "200k rows"))
     ]
     cases += [
         Case("Logit", shape, ours("Logit"), PEERS["Logit"])
         for shape in SHAPES
-        if shape not in ("10k rows", "200k rows", "90% censored")
+        if shape not in ("10k rows", "200k rows", "90% censored", "100k numeric")
     ]
     cases += [
         Case(model, shape, ours(model), PEERS[model])
@@ -340,6 +340,7 @@ def all_cases() -> list[Case]:
         "statsmodels": lambda data, shape: lambda given=arrays(data, shape, "binary"): sm.Logit(*given).fit(disp=0).bse,  # noqa: B008
     }
     cases.append(Case("Logit from arrays", "200k numeric", ours("Logit", "arrays"), array_peers))
+    cases.append(Case("MLE", "100k numeric", ours("MLE"), PEERS["MLE"]))
     cases.append(Case("Tobit from arrays", "200k numeric", ours("Tobit", "arrays"), PEERS["Tobit"]))
     for name, (call, kind) in SHARED_METHODS.items():
         cases.append(Case(name, "200k rows", after_fit(call), {"statsmodels": after_statsmodels(call, kind)}))

@@ -57,6 +57,13 @@ def test_worker_processes_match_the_fit_in_memory():
             assert_same_inference(build(name, frame, RHS).fit(), build(name, data, RHS).fit(), data)
 
 
+def test_a_long_fit_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr("glmle.design.dask_partitions.SECONDS_BEFORE_PROGRESS", 0)
+    build("logit", partitioned()[1]).fit()
+
+    assert "passes over the data" in capsys.readouterr().err
+
+
 def test_separation_aliasing_and_lazy_results():
     data, frame = partitioned()
     data, frame = (each.assign(count=each["count"].where(each.g.fillna("") != "last", 0)) for each in (data, frame))

@@ -104,6 +104,20 @@ def test_a_columns_mean_is_remembered_for_new_rows(data):
     assert_allclose(fit.predict(data.head(2)), fit.fittedvalues.head(2))
 
 
+@pytest.mark.parametrize(
+    "term", ["x.map(lambda v: max(v, 0))", "np.array([max(v, 0) for v in x])", "np.max([x, 0 * x], axis=0)"]
+)
+def test_a_maximum_for_each_row_is_not_a_summary(data, term):
+    assert_allclose(glmle.Logit.from_formula(f"binary ~ {term}", data).exog[:, 1], data.x.clip(0))
+
+
+def test_a_term_that_reads_another_frame_cannot_predict(data):
+    fit = glmle.Logit.from_formula("binary ~ data.x", data).fit()
+
+    with pytest.raises(glmle.DataError, match="reads no column"):
+        fit.predict(data.assign(x=0))
+
+
 def test_a_lag_is_taken_before_rows_are_dropped(data):
     data.loc[10, "z"] = np.nan
     lagged = glmle.Logit.from_formula("binary ~ x.shift(1) + z", data).fit()

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -36,5 +37,7 @@ def test_every_public_name_has_a_docstring():
         assert public.__doc__, name
         for attribute in dir(public) if inspect.isclass(public) and not issubclass(public, Exception) else ():
             member = inspect.getattr_static(public, attribute)
-            if not attribute.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
+            if not attribute.startswith("_") and (
+                inspect.isroutine(member) or isinstance(member, property | cached_property)
+            ):
                 assert inspect.getdoc(getattr(public, attribute)), f"{name}.{attribute}"

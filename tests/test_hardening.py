@@ -118,7 +118,9 @@ def stored(data, rng):
     """The same values in other dtypes."""
     way = rng.integers(5)
     if way < 2:
-        return data.convert_dtypes(dtype_backend=["numpy_nullable", "pyarrow"][way])
+        # pandas 2.2 warns as it tries whether large floats are integers.
+        with np.errstate(invalid="ignore"):
+            return data.convert_dtypes(dtype_backend=["numpy_nullable", "pyarrow"][way])
     return data.astype({"g": "category"}) if way == 2 else data
 
 

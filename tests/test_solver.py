@@ -79,6 +79,15 @@ def test_one_huge_outlier_that_fits_well_changes_nothing(data):
     assert_same_fit(build("logit", far).fit(), build("logit", data).fit(), rtol=1e-6)
 
 
+def test_a_robust_fit_is_not_misled_by_a_wild_response(data):
+    data = data.assign(real=100 * data.real)
+    wild, less = (data.assign(real=data.real.where(data.index > 0, value)) for value in (1e13, 1e9))
+
+    assert_allclose(
+        *(glmle.Censored.from_formula("real ~ x", d, dist="t").fit().params for d in (wild, less)), rtol=1e-6
+    )
+
+
 def test_a_poor_start_still_arrives(data):
     for name in ("logit", "poisson", "tobit", "weibull"):
         model = build(name, data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,21 +30,32 @@ class Progress:
     """Counts passes on standard error, once a run of them has lasted long enough to need it."""
 
     def __init__(self) -> None:
-        self.bar: Any = None
-        self.last_pass = -float("inf")
+        self.lock = threading.Lock()
+        self.running = self.finished = 0
+        self.watched = False
 
-    def count(self, started: float) -> None:
-        if self.bar is None or started - self.last_pass > 1:
-            self.close()
-            layout = "glmle: {n} passes over the data [{elapsed}]"
-            self.bar = tqdm(bar_format=layout, delay=SECONDS_BEFORE_PROGRESS, leave=False)
-        self.bar.update()
-        self.last_pass = time.monotonic()
+    def __enter__(self) -> None:
+        with self.lock:
+            self.running += 1
+            if not self.watched:
+                self.watched, self.finished = True, 0
+                threading.Thread(target=self._watch, daemon=True).start()
 
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
-            self.bar = None
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.running, self.finished = self.running - 1, self.finished + 1
+
+    def _watch(self) -> None:
+        """Keep the line up to date, and clear it once the passes stop."""
+        layout = "glmle: {n} passes over the data [{elapsed}]"
+        with tqdm(bar_format=layout, delay=SECONDS_BEFORE_PROGRESS, leave=False, miniters=0) as bar:
+            while True:
+                time.sleep(0.2)
+                with self.lock:
+                    self.watched = bool(self.running or self.finished > bar.n)
+                    bar.update(self.finished - bar.n)
+                    if not self.watched:
+                        return
 
 
 class DaskPartitions(Partitions[Item]):
@@ -63,10 +75,8 @@ class DaskPartitions(Partitions[Item]):
         return [task(item) for item in self.items]
 
     def collect(self, function: Callable[[Item], Result]) -> list[Result]:
-        started = time.monotonic()
-        results = dask.compute(*self._tasks(function))
-        self.progress.count(started)
-        return list(results)
+        with self.progress:
+            return list(dask.compute(*self._tasks(function)))
 
     def stream(self, function: Callable[[Item], Result]) -> Iterator[Result]:
         tasks = self._tasks(function)

@@ -112,6 +112,10 @@ class Recipe:
             elif key in self.variables:
                 if key != name and key in self.variables[key].expression.columns:
                     raise DataError(f"{name} was given as an array, so pass {key} for the new rows too.")
+                if self.variables[key].expression.scope and not self.variables[key].expression.columns:
+                    raise DataError(
+                        f"{self.variables[key].expression.text} reads no column, so new rows cannot give it."
+                    )
                 new.variables[key] = self.variables[key]
         return finish(read(table, new.variables, new.constants), new.variables)
 

@@ -55,12 +55,21 @@ class _Rewriter(ast.NodeTransformer):
         self.names: dict[str, str] = {}
         self.calls: dict[str, str] = {}
         self.may_be_missing: set[str] = set()
-        self.summaries = 0
+        self.summaries = self.depth = 0
         self.has_methods = False
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         self.names[node.id] = node.id
         return node
+
+    def _visit_repeated(self, node: ast.AST) -> ast.AST:
+        """Code that runs once for each row or group has no single summary to remember."""
+        self.depth += 1
+        self.generic_visit(node)
+        self.depth -= 1
+        return node
+
+    visit_Lambda = visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_repeated
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if _is_call_to(node, "Q") and isinstance(node.args[0], ast.Constant):
@@ -79,7 +88,7 @@ class _Rewriter(ast.NodeTransformer):
             self.has_methods = True
         if name in HANDLES_MISSING:
             self.may_be_missing |= {self.names.get(x.id, x.id) for x in ast.walk(node) if isinstance(x, ast.Name)}
-        if name in SUMMARIES:
+        if name in SUMMARIES and not self.depth:
             self.summaries += 1
             summary = ast.parse(f"_summary({self.summaries}, lambda: 0)", mode="eval").body
             summary.args[1].body = node  # type: ignore[attr-defined]

@@ -123,8 +123,8 @@ def as_labels(raw: Any, name: str) -> Labels:
         codes = raw.astype(np.intp) if isinstance(raw, np.ndarray) else np.nan_to_num(as_floats(raw), nan=-1)
         return Labels(codes.astype(np.intp, copy=False), [False, True])
     try:
-        if len(raw) > 400 * MOST_COLUMNS:
-            _refuse_identifier(name, len(pd.unique(raw[:: len(raw) // (4 * MOST_COLUMNS)])) - 1)
+        if len(raw) > 100 * MOST_COLUMNS:
+            _refuse_identifier(name, len(pd.unique(raw[:: len(raw) // (2 * MOST_COLUMNS)])) - 1)
         codes, uniques = factorize(raw)
     except TypeError as error:
         raise DataError(f"{name} holds values that cannot be levels of a factor: {error}.") from error

@@ -60,6 +60,8 @@ class Model(GenericLikelihoodModel):
     # Whether the input had labels, so that the output should.
     _labelled = True
     _information = "observed"
+    # What `scale` is where no parameter or dispersion says.
+    _fixed_scale = 1.0
     formula: str | None = None
 
     @property
@@ -74,6 +76,7 @@ class Model(GenericLikelihoodModel):
 
     @cached_property
     def data(self) -> ModelData:
+        """The labels that statsmodels looks for."""
         return ModelData(self)
 
     def initialize(self) -> None:

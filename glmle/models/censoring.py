@@ -24,6 +24,8 @@ FLOOR, CEILING = option_key("truncate_left"), option_key("truncate_right")
 @dataclass
 class CensoredOutcome(Outcome):
     positive: bool = False
+    # False for plain normal and gamma regression, which have no censoring to count.
+    censorable: bool = True
     side: str = "right"
     # What which="mean" stands for.
     mean: str = "latent"
@@ -146,6 +148,8 @@ class CensoredOutcome(Outcome):
         return response
 
     def tally(self, rows: Rows) -> dict[str, PerRow]:
+        if not self.censorable:
+            return {}
         response = rows.response
         exact = response["lower"] == response["upper"]
         right = ~exact & (response["upper"] >= response.get("truncate_right", np.inf))

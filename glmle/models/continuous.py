@@ -39,7 +39,11 @@ class ContinuousModel(Regression):
 
     def _outcome(self, distribution: Distribution) -> Outcome:
         assert isinstance(distribution, CensoredDistribution)
-        return CensoredOutcome(positive=distribution.law.positive, side=self.settings.get("side", "right"))
+        return CensoredOutcome(
+            positive=distribution.law.positive,
+            censorable="side" in self.settings,
+            side=self.settings.get("side", "right"),
+        )
 
     def _add_variables(self, inputs: Inputs) -> None:
         if len(inputs.recipe.response) > 1:

@@ -56,6 +56,8 @@ class MLE(Regression):
 
     _settings = {"loglike": None, "parameters": {}, "columns": (), "mean": None, "distribution": None}
 
+    _fixed_scale = float("nan")
+
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         own, parameters, columns = settings["distribution"], settings["parameters"], settings["columns"]
         if not (callable(settings["loglike"]) if own is None else isinstance(own, Distribution)):

@@ -167,14 +167,17 @@ class Regression(Model):
 
     @property
     def nparams(self) -> int:
+        """The number of parameters."""
         return len(self._spec.names)
 
     @property
     def k_constant(self) -> int:
+        """1 if the model has an intercept, otherwise 0."""
         return int(self._spec.dataset.recipe.layouts[0].intercept is not None)
 
     @property
     def k_extra(self) -> int:
+        """The number of parameters after the formula's own coefficients."""
         return self.nparams - len(self._spec.dataset.recipe.layouts[0].names)
 
     @property

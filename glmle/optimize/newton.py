@@ -100,7 +100,7 @@ class Newton:
         if fraction < 0.1 and gain:
             # Shortening the whole step for the sake of one flat direction would stall the others.
             step, _ = newton_step(point._replace(information=point.information + self.objective.damping(point)))
-            gain, fraction = point.score @ step, self.objective.longest_fraction(point.theta, step)
+            gain, fraction = float(point.score @ step), self.objective.longest_fraction(point.theta, step)
         borrow = self._should_borrow()
         for _ in range(150):
             theta = point.theta + fraction * step

@@ -197,17 +197,18 @@ def _is_suspicious(estimate: Estimate) -> bool:
 
 def _is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool) -> bool:
     distribution, coordinates = likelihood.problem.distribution, likelihood.coordinates
-    later, gram = coordinates.slices[1], coordinates.bases[1].gram
-    if arrived and np.abs(end[later]) @ np.sqrt(gram.diagonal()) < 3 and np.abs(end).max(initial=0) < 1e9:
+    (first, later, *_), (basis, second, *_) = coordinates.slices, coordinates.bases
+    # The rounding error of the predictor, which the spread can shrink to but not past.
+    rounding = 1e-14 * basis.sizes @ np.abs(basis.origin + basis.transform @ end[first])
+    if arrived and np.abs(end[later]) @ np.sqrt(second.gram.diagonal()) < 3 and rounding < 1e-5:
         return False
 
     def shrunk(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[bool]:
-        if distribution.collapsed(rows.response, etas):
-            return [True]
-        if rows.offset is not None and np.any(distribution.units(etas)[0] < 1e-14 * np.abs(rows.offset)):
-            return [True]
-        before = distribution.units(coordinates.etas(rows, blocks, start))[0]
-        return [bool(np.any(distribution.units(etas)[0] < (1e-9 if arrived else 1e-6) * before))]
+        least = rounding + (0 if rows.offset is None else 1e-14 * np.abs(rows.offset))
+        if not arrived:
+            least = least + 1e-6 * distribution.units(coordinates.etas(rows, blocks, start))[0]
+        too_small = not distribution.searches_for_start and np.any(distribution.units(etas)[0] < least)
+        return [bool(too_small or distribution.collapsed(rows.response, etas))]
 
     return bool(likelihood.sum(end, shrunk)[0])
 

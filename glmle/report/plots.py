@@ -112,7 +112,7 @@ def survival(fit: Fit, by: str | None, ax: Any) -> Any:
         raise DataError("plot_survival is for models of a continuous response.")
     part = dataset.only_part("plot_survival")
     rows, table = part.rows, part.reading.table
-    if fit.tally["left"] or fit.tally["interval"] or "truncate_right" in rows.response:
+    if fit.tally.get("left") or fit.tally.get("interval") or "truncate_right" in rows.response:
         raise DataError("A Kaplan-Meier curve needs rows that are exact or censored on the right, and no others.")
     if by is not None and by not in table:
         raise DataError(f"The data have no column {by!r}.")

@@ -92,8 +92,7 @@ def _facts(results: Any, digits: int) -> dict[str, str]:
     facts = {"Model": results.model.title, "Covariance": results.cov_description.removesuffix(" information")}
     if results._fit.spec.function is None:
         facts |= {"Response": results.model.endog_names, "N": str(results.nobs)}
-        if "event" in results.model._row_wise:
-            facts |= {kind: str(count) for kind, count in censoring_counts(results._fit).items()}
+        facts |= {kind: str(count) for kind, count in censoring_counts(results._fit).items()}
     if not np.isnan(results.llf):
         facts |= {"Log-likelihood": number(results.llf, digits), "AIC": number(results.aic, digits)}
     return facts

@@ -31,9 +31,7 @@ def _header(results: Any, fit: Fit, response: str, title: str | None) -> TextTab
     if fit.spec.function is None:
         right = {"No. Observations": str(results.nobs), "Df Residuals": str(results.df_resid)} | right
         right |= {"LL-Null": number(results.llnull, 3), "AIC": number(results.aic, 3), "BIC": number(results.bic, 3)}
-        counts = censoring_counts(fit)
-        if hasattr(results.model, "_row_wise") and "event" in results.model._row_wise:
-            left |= {kind: str(count) for kind, count in counts.items()}
+        left |= {kind: str(count) for kind, count in censoring_counts(fit).items()}
         if fit.spec.family is not None:
             left["Deviance"] = number(results.deviance, 3)
             right["Null Deviance"] = number(results.null_deviance, 3)

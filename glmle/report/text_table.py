@@ -78,7 +78,7 @@ class TextTable(SimpleTable):
         # statsmodels would escape only some characters, and start a new tabular wherever an alignment changes.
         _, headers, stubs, title = self._parts
         lines = [" & ".join(_latex_cell(str(cell.data)) for cell in row) + r" \\" for row in self]
-        for position in filter(None, [self._rule_before and self._rule_before + 1, headers and 1]):
+        for position in filter(None, [self._rule_before and self._rule_before + 1, 1 if headers else 0]):
             lines.insert(position, r"\midrule")
         columns = ("l" if stubs else "") + self._aligns
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"]

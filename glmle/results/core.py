@@ -280,4 +280,4 @@ class Estimates:
                 if layout.intercept == 0 and len(layout.names) == 1:
                     return float(np.exp(sign * self._fit.estimate.params[self._position(predictor)]))
                 return self._by_row(np.exp(sign * predict(self._fit, None, predictor, {})))
-        return np.nan if "loglike" in self.model.settings else self._fit.dispersion
+        return self._fit.dispersion if spec.free_dispersion else self.model._fixed_scale
