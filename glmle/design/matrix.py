@@ -207,6 +207,15 @@ class Block:
             sums[:, as_run(part.positions)] = _as_array(table)
         return sums
 
+    def products_of(self, rows: Array, vectors: Array) -> Array:
+        """X[rows] V. A block of one row stands for any."""
+        rows = rows * (self.size > 1)
+        products = self.stack[:, rows].T @ vectors[self.positions]
+        for part in self.coded:
+            picked = (part.coding @ vectors[part.positions])[part.codes[rows]]
+            products += picked if part.multiplier is None else picked * part.multiplier[rows, None]
+        return products
+
     def dense(self) -> Array:
         """X itself."""
         matrix = np.empty((self.width, self.size))

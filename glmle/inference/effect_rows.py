@@ -24,7 +24,7 @@ from glmle.inference.effect_plan import Effect, filled
 from glmle.inference.gridding import spread
 from glmle.inference.prediction import Quantity
 from glmle.likelihood import pairs
-from glmle.optimize.estimate import Estimate, projected
+from glmle.optimize.estimate import Estimate
 from glmle.parallel import thread_map
 
 RELATIVE_STEP = 3e-5
@@ -35,21 +35,6 @@ class Extent(NamedTuple):
     mean: float
     lowest: float
     highest: float
-
-
-class _Averaged:
-    """A block's rows as their one weighted average."""
-
-    size = 1
-
-    def __init__(self, block: Block, shares: Array) -> None:
-        self.row = block.rmatvec(shares if block.size == len(shares) else 1.0)
-
-    def matvec(self, coefficients: Array) -> Array:
-        return np.array([self.row @ coefficients])
-
-    def rmatvec(self, values: PerRow) -> Array:
-        return self.row * np.sum(values)
 
 
 @dataclass
@@ -112,10 +97,12 @@ class _Scene:
         self.nulls = (
             [] if estimate.limit is None else [estimate.limit.null[p] for p in estimate.coordinates.param_slices]
         )
-        self.projections = [projected(block, null) for block, null in zip(self.blocks, self.nulls)]
+        self.limit_terms = [[term] for term in zip(self.blocks, self.nulls)]
 
-    def _load(self, design: Design) -> Any:
-        return design.load() if self.shares is None else _Averaged(design.load(), self.shares)
+    def _load(self, design: Design) -> Block:
+        if self.shares is None:
+            return design.load()
+        return Block(1, design.width, design.load().rmatvec(self.shares)[:, None], np.arange(design.width), [])
 
     def _squash(self, values: PerRow) -> PerRow:
         return values if self.shares is None or not np.ndim(values) else np.array([self.shares @ values])
@@ -125,15 +112,15 @@ class _Scene:
             for_each_row(self.rows.weighted(values), self.rows.size) if self.shares is None else for_each_row(values, 1)
         )
 
-    def _derivatives(self, etas: list[PerRow], projections: list[Array]) -> Derivatives:
+    def _derivatives(self, etas: list[PerRow], limit_terms: list[list[tuple[Block, Array]]]) -> Derivatives:
         limit = self.job.estimate.limit
         if limit is not None:
-            etas = [eta + limit.values(each) if each.any() else eta for eta, each in zip(etas, projections)]
+            etas = [eta + limit.of_rows(terms) for eta, terms in zip(etas, limit_terms)]
         return self.job.quantity.derivatives(etas, self.setting)
 
     @cached_property
     def here(self) -> Derivatives:
-        return self._derivatives(self.etas, self.projections)
+        return self._derivatives(self.etas, self.limit_terms)
 
     def _curvature(self, a: int, b: int) -> PerRow:
         return self.here.hessian[pairs(len(self.blocks)).index((min(a, b), max(a, b)))]
@@ -224,10 +211,6 @@ class _Scene:
     def _at_levels(self, mover: Mover) -> list[Array]:
         own, _ = self._parts(mover)
         rest = [eta - part.matvec(beta[at]) for eta, part, beta, at in zip(self.etas, own, self.betas, mover.positions)]
-        unmoved = [
-            p - projected(part, null[at])
-            for p, part, null, at in zip(self.projections, own, self.nulls, mover.positions)
-        ]
         if mover.at_levels and len(mover.at_levels) >= FEWEST_LEVELS_TO_GRID and (lines := self._gridded(mover, rest)):
             return lines
         lines = []
@@ -239,9 +222,9 @@ class _Scene:
             if mover.offsets:
                 etas[0] = etas[0] + shift
             moved = [
-                p + projected(part, null[at]) for p, part, null, at in zip(unmoved, parts, self.nulls, mover.positions)
+                [*terms, (before, -null[at]), (after, null[at])]
+                for terms, before, after, null, at in zip(self.limit_terms, own, parts, self.nulls, mover.positions)
             ]
-            moved = [np.where(np.abs(each) < 1e-10, 0.0, each) for each in moved]
             lines.append(self._total(self._derivatives(etas, moved), parts, mover))
         return lines
 

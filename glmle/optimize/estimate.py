@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -40,17 +41,33 @@ class Limit:
     null: Array
     cone: Array
 
+    @cached_property
+    def _sides(self) -> tuple[Array, Array, Array | None]:
+        """A scale for each null vector, the cone's distinct sides, and their inverse if they are independent."""
+        scale = np.abs(self.cone).max(axis=0, initial=0)
+        scale[scale == 0] = 1
+        cone = distinct_rays(self.cone / scale)[0]
+        independent = 0 < len(cone) <= cone.shape[1] and np.linalg.matrix_rank(cone) == len(cone)
+        return scale, cone, np.linalg.pinv(cone) if independent else None
+
+    def of_rows(self, terms: Sequence[tuple[Block, Array]]) -> PerRow:
+        """The limit of each row's predictor. The rows are a sum of blocks, each with its part of `null`."""
+        fingerprints = sum(block.matvec(mixed(null)) for block, null in terms)
+        distinct, first, which = np.unique(np.round(fingerprints, 15), return_index=True, return_inverse=True)
+        moving, limits = np.abs(distinct) > NOTHING, np.zeros(len(distinct))
+        limits[moving] = self.values(projected(terms, first[moving]))
+        return limits[which].reshape(np.shape(fingerprints))[()]
+
     def values(self, projections: Array) -> Array:
         """The limits of linear functions, from their products with `null`: 0, +inf, -inf, or NaN if undetermined."""
         limits = np.where(np.isfinite(projections).all(axis=1), 0.0, np.nan)
         moving = np.flatnonzero(projections.any(axis=1) & (limits == 0))
         if not len(moving):
             return limits
-        scale = np.abs(self.cone).max(axis=0, initial=0)
-        scale[scale == 0] = 1
-        cone, (rays, which) = distinct_rays(self.cone / scale)[0], distinct_rays(projections[moving] / scale)
-        if len(cone) <= cone.shape[1] and np.linalg.matrix_rank(cone) == len(cone):
-            shares = np.linalg.lstsq(cone.T, rays.T, rcond=None)[0].T
+        scale, cone, solver = self._sides
+        rays, which = distinct_rays(projections[moving] / scale)
+        if solver is not None:
+            shares = rays @ solver
             spanned = np.abs(shares @ cone - rays).max(axis=1) < 1e-7
             up, down = spanned & (shares > -1e-7).all(axis=1), spanned & (shares < 1e-7).all(axis=1)
         else:
@@ -146,23 +163,14 @@ class Estimate:
             return etas
         for a, (design, part) in enumerate(zip(rows.designs, self.coordinates.param_slices)):
             if self.limit is not None and self.limit.null[part].any():
-                null = self.limit.null[part]
-                if design.is_constant and a:
-                    etas[a] = etas[a] + self.limit.values(null)[0]
-                    continue
-                moved = np.flatnonzero(for_each_row(np.abs(design.load().matvec(mixed(null))) > NOTHING, rows.size))
-                etas[a] = for_each_row(etas[a], rows.size).copy()
-                etas[a][moved] += self.limit.values(projected(design.take(moved, len(moved)).load(), null))
+                etas[a] = etas[a] + self.limit.of_rows([(design.load(), self.limit.null[part])])
             if not fitted and self.alias_null[part].any():
                 undetermined = np.abs(design.load().matvec(mixed(self.alias_null[part]))) > 1e4 * NOTHING
                 etas[a] = np.where(undetermined, np.nan, etas[a])
         return etas
 
 
-def projected(block: Block, null: Array) -> Array:
-    """Each row's products with the null vectors, free of rounding error."""
-    products = np.zeros((block.size, null.shape[1]))
-    for k, vector in enumerate(null.T):
-        products[:, k] = block.matvec(vector)
-    products[np.abs(products) <= NOTHING / 10] = 0
-    return products
+def projected(terms: Sequence[tuple[Block, Array]], rows: Array) -> Array:
+    """Some rows' products with null vectors, summed over the terms and free of rounding error."""
+    products = np.sum([block.products_of(rows, null) for block, null in terms], axis=0)
+    return np.where(np.abs(products) <= NOTHING / 10, 0.0, products)

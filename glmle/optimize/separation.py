@@ -30,11 +30,11 @@ def cone_sides(problem: Problem, null: Array) -> Array:
     distribution = problem.distribution
 
     def sides(rows: Rows) -> Array:
-        design, signs = rows.designs[0], escape_signs(distribution, rows)
-        fingerprints = signs * design.load().matvec(mixed(null))
+        block, signs = rows.designs[0].load(), escape_signs(distribution, rows)
+        fingerprints = signs * block.matvec(mixed(null))
         distinct, first = np.unique(fingerprints, return_index=True)
         chosen = first[np.abs(distinct) > NOTHING]
-        return signs[chosen, None] * projected(design.take(chosen, len(chosen)).load(), null)
+        return signs[chosen, None] * projected([(block, null)], chosen)
 
     found = np.concatenate(problem.sample.gather(sides))
     return found[found.any(axis=1)]
