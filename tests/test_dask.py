@@ -1,6 +1,7 @@
 """Partitions give the in-memory fit, on the local scheduler and on worker processes."""
 
 import pickle
+import time
 
 import dask.dataframe as dd
 import numpy as np
@@ -59,7 +60,7 @@ def test_worker_processes_match_the_fit_in_memory():
 
 def test_a_long_fit_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr("glmle.design.dask_partitions.SECONDS_BEFORE_PROGRESS", 0)
-    build("logit", partitioned()[1]).fit()
+    build("logit", partitioned()[1].map_partitions(lambda rows: time.sleep(0.02) or rows)).fit()
 
     assert "passes over the data" in capsys.readouterr().err
 

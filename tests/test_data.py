@@ -87,6 +87,15 @@ def test_frequency_weights_are_repeated_rows(data, name):
         assert_allclose(first, second, rtol=1e-6)
 
 
+def test_transforms_learn_from_the_repeated_rows(data):
+    rhs = "standardize(x) + bs(z, df=5) + I(w - w.mean())"
+
+    assert_same_fit(
+        build("logit", data, rhs, freq_weights="f").fit(),
+        build("logit", data.loc[data.index.repeat(data.f)], rhs).fit(),
+    )
+
+
 def test_later_edits_do_not_reach_the_model(data):
     weights, exog, endog = (
         data.w.to_numpy(copy=True),
@@ -173,6 +182,12 @@ def test_success_label(data, labels, success):
         (glmle.Logit, "binary ~ date", {}, "date has dtype datetime"),
         (glmle.Logit, "binary ~ mixed", {}, "mixes numbers with text"),
         (glmle.Logit, "binary ~ x | g", {}, "no '|'"),
+        (glmle.Logit, "binary ~ x", {"subset": "k > 2 & flag"}, "bind before comparisons"),
+        (glmle.Logit, "binary ~ I(k == 2 | flag)", {}, "bind before comparisons"),
+        (glmle.Logit, "binary ~ x", {"subset": "(k & 1) == 1 and flag"}, "Write conditions as"),
+        (glmle.Logit, "binary ~ x", {"subset": pl.col("x") > 0}, "polars expression"),
+        (glmle.Logit, "binary ~ ph.ecog", {}, r"Q\('ph.ecog'\)"),
+        (glmle.Censored, "time ~ x", {"truncate_left": "time"}, "at or below its truncation bound"),
         (glmle.Logit, "binary ~ .", {}, "name each column"),
         (glmle.Logit, "binary ~ x +", {}, "cannot be read"),
         (glmle.Logit, "binary ~ factor(k)", {}, r"C\(x\)"),
@@ -204,6 +219,8 @@ def test_bad_input_names_its_cause(data, cls, formula, options, message):
     data = data.assign(
         gap=data.x.where(data.index != 3), void=np.nan, date=pd.Timestamp("2020"), mixed=[1, "n/a"] * 150
     )
+
+    data["ph.ecog"] = data.k
 
     with pytest.raises(glmle.DataError, match=message):
         cls.from_formula(formula, data, **options).fit()

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from catalogue import MODELS, build, make_data
 from numpy.testing import assert_allclose
+from scipy import stats
 from statsmodels.tools.numdiff import approx_fprime
 
 import glmle
@@ -108,6 +109,65 @@ def test_every_prediction_has_its_delta_method_error(data, dist, which):
 
     assert_allclose(frame["se"], np.sqrt(np.diag(gradient @ fit.cov_params().to_numpy() @ gradient.T)), rtol=1e-5)
     assert ((frame.ci_lower < frame.predicted) & (frame.predicted < frame.ci_upper)).all()
+
+
+@pytest.mark.parametrize("term", ["np.where(k > 1, 1, 0)", "I(1 * (k > 1))", "np.sign(k - 1)", "(k > 1).astype(int)"])
+def test_a_step_is_a_variable_of_its_own(data, term):
+    term = term if term[0] != "(" else f"I({term})"
+    effects, column = (
+        build("logit", data, f"{term} + k").fit(),
+        build("logit", data.assign(d=1 * (data.k > 1)), "d + k").fit(),
+    )
+
+    assert_allclose(effects.get_margeff().margeff, column.get_margeff().margeff)
+
+
+@pytest.mark.parametrize("term", ["sqrt(k - 1)", "I(k * (k > 2))"])
+def test_a_jump_or_an_infinite_slope_is_refused_but_a_hinge_is_not(data, term):
+    hinge = build("normal", data, "np.maximum(x, 0)").fit()
+
+    assert_allclose(hinge.get_margeff().margeff["x"], hinge.params.iloc[1] * (data.x > 0).mean())
+    with pytest.raises(glmle.DataError, match="k, so it has no slope"):
+        build("logit", data, term).fit().get_margeff()
+
+
+def test_an_effect_that_needs_an_empty_cell_is_undetermined(data):
+    effects = build("poisson", data[~((data.g == "a") & ~data.flag)], "x + g * flag").fit().get_margeff()
+
+    assert list(effects.margeff.dropna().index) == list(effects.margeff_se.dropna().index) == ["x"]
+    assert_allclose(
+        build("poisson", data.assign(u=2 * data.x), "x + u").fit().get_margeff().margeff,
+        [build("poisson", data, "x").fit().get_margeff().margeff["x"], np.nan],
+    )
+
+
+@pytest.mark.parametrize(
+    "term", ["x.rank()", "stats.zscore(x)", "g.astype('category').cat.codes", "x.groupby(g).transform('mean')"]
+)
+def test_a_term_that_depends_on_other_rows_cannot_predict_new_ones(data, term):
+    fit = glmle.Logit.from_formula(f"binary ~ {term}", data, eval_env={"stats": stats}).fit()
+
+    assert_allclose(fit.predict(data), fit.fittedvalues)
+    with pytest.raises(glmle.DataError, match="depends on other rows"):
+        fit.predict(data.head(2))
+
+
+def test_a_given_offset_replaces_the_models_own(data):
+    in_formula, exposed = (
+        build("poisson", data, "x + offset(log(w))").fit(),
+        build("poisson", data, "x", exposure="w").fit(),
+    )
+
+    assert_allclose(in_formula.predict(data[["x"]], offset=0), exposed.predict(exposure=1))
+    assert_allclose(in_formula.predict(offset=np.log(data.w)), exposed.fittedvalues)
+    with pytest.raises(glmle.DataError, match="Pass exposure="):
+        exposed.predict(data, offset=0)
+
+
+def test_one_row_and_many_times_give_a_curve(data):
+    fit = build("weibull", data).fit()
+
+    assert fit.predict(data.head(1), "survival", time=[1, 2])[2] == fit.predict(data.head(1), "survival", time=2)[0]
 
 
 def test_new_rows_are_checked(data):

@@ -36,6 +36,8 @@ def refusals(name):
         refused.add("plot_survival")
     if name in ("probit", "normal", "known_sigma", "tobit", "heteroskedastic_tobit", "truncated_t", "glm_gaussian"):
         refused.add("ratios")
+    if name not in ("logit", "grouped_logit", "probit", "poisson", "negative_binomial", "glm_cloglog"):
+        refused.add("prsquared")
     own = {
         "mle": RESIDUALS | {"compare_glm"},
         "truncated_t": {"resid_deviance"},

@@ -116,6 +116,7 @@ def test_wald_tests_match_statsmodels(data):
     assert_allclose(
         ours.t_test_pairwise("g").result_frame.iloc[:, :7], theirs.t_test_pairwise("g").result_frame.iloc[:, :7]
     )
+    assert build("logit", data, "I(x**2)").fit().t_test("I(x**2) = 0").sd > 0
     assert ours.wald_test("x = 0, 2 * x = 0").df_num == 1
 
 

@@ -115,6 +115,20 @@ def test_a_faulty_likelihood_is_explained(data, loglike, error, message):
         glmle.MLE.from_formula("real ~ x", data, loglike=loglike).fit()
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_kink_gives_no_standard_errors(seed):
+    def laplace(y, eta, log_scale):
+        return -np.abs(y - eta) / np.exp(log_scale) - log_scale
+
+    with pytest.raises((glmle.NoEstimateError, glmle.ConvergenceError), match="smooth"):
+        glmle.MLE.from_formula("real ~ x", make_data(101, seed), loglike=laplace, parameters={"log_scale": "~ 1"}).fit()
+
+
+def test_parameters_in_another_order_than_the_arguments_are_refused(data):
+    with pytest.raises(glmle.DataError, match="in that order"):
+        glmle.MLE.from_formula("real ~ x", data, loglike=lambda y, eta, a, b: y, parameters={"b": "~ 1", "a": "~ 1"})
+
+
 def test_an_unused_parameter_is_named(data):
     with pytest.raises(glmle.NoEstimateError, match="concerned are spare"):
         glmle.MLE.from_formula(

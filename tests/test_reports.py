@@ -56,6 +56,7 @@ def test_fits_side_by_side(data):
         f"Left-censored {(data.hours == 0).sum()}",
         "Covariance observed cluster (firm, 25 groups)",
     } <= {*lines}
+    assert f"({fits[1].get_margeff().margeff_se['x']:.3f})" in str(glmle.table([fit.get_margeff() for fit in fits]))
     assert glmle.table(fits).as_latex().count("begin{tabular}") == 1
     assert f"{fits[1].params['x']:.4f}" in str(summary_col(fits))
     assert f"{fits[1].bse['x']:.3f}" in Stargazer(fits).render_latex()

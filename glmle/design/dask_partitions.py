@@ -47,15 +47,20 @@ class Progress:
 
     def _watch(self) -> None:
         """Keep the line up to date, and clear it once the passes stop."""
-        layout = "glmle: {n} passes over the data [{elapsed}]"
-        with tqdm(bar_format=layout, delay=SECONDS_BEFORE_PROGRESS, leave=False, miniters=0) as bar:
-            while True:
-                time.sleep(0.2)
-                with self.lock:
-                    self.watched = bool(self.running or self.finished > bar.n)
-                    bar.update(self.finished - bar.n)
-                    if not self.watched:
-                        return
+        started, seen, bar = time.monotonic(), 0, None
+        while True:
+            time.sleep(0.2)
+            with self.lock:
+                if not self.running and self.finished == seen:
+                    self.watched = False
+                    break
+                seen = self.finished
+            if time.monotonic() - started > SECONDS_BEFORE_PROGRESS:
+                if bar is None:
+                    bar = tqdm(bar_format="glmle: {n} passes over the data", leave=False, miniters=0)
+                bar.update(seen - bar.n)
+        if bar is not None:
+            bar.close()
 
 
 class DaskPartitions(Partitions[Item]):

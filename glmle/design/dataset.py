@@ -84,7 +84,7 @@ class Dataset:
 
     @property
     def has_sampling_weights(self) -> bool:
-        return not self.outcome.prior_weights and WEIGHTS in {**self.recipe.variables, **self.recipe.constants}
+        return not self.outcome.prior_weights and self.recipe.has("weights")
 
     def require_memory(self, what: str) -> None:
         if not self.in_memory:
@@ -157,6 +157,14 @@ class Dataset:
 
         counts = pd.DataFrame(self.sample.parts.collect(count)).sum()
         return {kind: int(total) for kind, total in counts.items()}
+
+    def terms_across_rows(self) -> list[str]:
+        """The keys of the variables whose value in one row depends on other rows."""
+        if not self.in_memory:
+            return []
+        table = self.only_part("").reading.table
+        keys = [key for key in self.recipe.variables if key not in self.recipe.response]
+        return [key for key in keys if not self.recipe.variables[key].expression.is_row_wise(table)]
 
     def without_data(self) -> Dataset:
         return replace(self, source=None)

@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmle.design.syntax import parse_expression
+from glmle.arrays import Array
+from glmle.design.syntax import CONDITION_ADVICE, parse_expression
 from glmle.design.table import Table, library_of
 from glmle.design.transforms import KNOWN
 from glmle.design.values import Labels, Values, as_floats, as_values, plain_array
 from glmle.errors import DataError, suggestion
+
+REASONS = {
+    "truth value of a Series": CONDITION_ADVICE,
+    "outside the outermost knots": "Values lie beyond the fitted range: give bs() wider bounds, or use cr().",
+}
 
 
 @dataclass
@@ -71,7 +77,7 @@ class Expression:
             elif name in scope:
                 expression.scope[identifier] = _snapshot(scope[name])
             elif name not in KNOWN:
-                raise _no_column(name, table)
+                raise _no_column(name, table, text)
         if not expression.columns and syntax.names and (expression.bare or not expression.scope):
             unknown = [name for name in syntax.names.values() if name != "np"]
             if unknown:
@@ -134,7 +140,10 @@ class Expression:
         except (DataError, _Captured, MemoryError):
             raise
         except Exception as error:
-            raise DataError(f"{self.text} cannot be evaluated: {type(error).__name__}: {error}") from error
+            reason = next((ours for theirs, ours in REASONS.items() if theirs in str(error)), None)
+            raise DataError(
+                f"{self.text} cannot be evaluated. {reason or f'{type(error).__name__}: {error}'}"
+            ) from error
 
     def _namespace(self) -> dict[str, Any]:
         syntax = parse_expression(self.text)
@@ -197,14 +206,21 @@ class Expression:
 
     def is_row_wise(self, table: Table) -> bool:
         """Whether each row's value depends on that row alone, judged from a few of them."""
-        if self.bare or table.size < 3:
+        if self.bare or table.size < 3 or not (self.scope or parse_expression(self.text).has_methods):
             return True
-        few = table.take(np.arange(min(table.size, 200)))
-        some = np.arange(few.size)[::-2]
-        together, apart = self.evaluate(few), self.evaluate(few.take(some))
-        if isinstance(together, Labels):
-            return isinstance(apart, Labels) and (apart.recoded(together.levels) == together.codes[some]).all()
-        return np.allclose(together[some], apart, rtol=1e-9, atol=0, equal_nan=True)
+        few = table.take(np.arange(0, table.size, table.size // 200 + 1))
+
+        def agrees(together: Values, some: Array) -> bool:
+            apart = self.evaluate(few.take(some))
+            if isinstance(together, Labels):
+                return isinstance(apart, Labels) and (apart.recoded(together.levels) == together.codes[some]).all()
+            return np.allclose(together[some], apart, rtol=1e-9, atol=0, equal_nan=True)
+
+        try:
+            together = self.evaluate(few)
+            return all(agrees(together, some) for some in [np.arange(few.size)[::-2], *np.arange(3)[:, None]])
+        except DataError:
+            return False
 
 
 def stated_contrast(text: str, scope: Any) -> tuple[Any, Any]:
@@ -225,7 +241,11 @@ def _snapshot(value: Any) -> Any:
     return value.copy() if isinstance(value, list | dict | set | np.ndarray | pd.Series) else value
 
 
-def _no_column(name: str, table: Table) -> DataError:
+def _no_column(name: str, table: Table, text: str = "") -> DataError:
+    if odd := [each for each in map(str, table.names) if name in each and each in text and not each.isidentifier()]:
+        return DataError(f"The column {odd[0]!r} is not a Python name, so write it as Q({odd[0]!r}).")
+    if name in table.index.names:
+        return DataError(f"{name!r} is in the index, not a column. Use reset_index(), or pass its values.")
     return DataError(f"The data have no column {name!r}.{suggestion(name, table.names)}")
 
 

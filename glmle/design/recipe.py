@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.expression import Expression, stated_contrast
@@ -17,8 +18,10 @@ from glmle.design.reading import Reading, Variable, finish, read
 from glmle.design.rows import Rows
 from glmle.design.syntax import parse_expression
 from glmle.design.table import Table
-from glmle.design.values import Labels, Values, sorted_levels
+from glmle.design.values import Labels, Values, as_numbers, sorted_levels
 from glmle.errors import DataError
+
+MOST_REPEATED_ROWS = 20_000_000
 
 
 def option_key(name: str) -> str:
@@ -90,6 +93,9 @@ class Recipe:
             if table.size and not (isinstance(chosen, Labels) and chosen.is_boolean):
                 raise DataError(f"subset must be true or false for each row, which {self.subset.text} is not.")
             table = table.take(np.flatnonzero(chosen.recoded([False, True]) == 1)) if table.size else table
+        if learn and self.has("freq_weights") and (learners := self._learners()):
+            repeated = self.repeated(table)
+            finish(read(repeated, self.variables, {}, learn=True), learners, learn=True)
         reading = read(table, self.variables, self.constants, learn=learn, refuse_missing=self.refuse_missing)
         for key in (option_key("weights"), option_key("freq_weights")):
             if key in self.variables and key not in reading.values:
@@ -98,6 +104,35 @@ class Recipe:
                 reading.refuse(weights < 0, key, "is a negative weight")
                 reading = without_weightless(reading, weights == 0)
         return reading
+
+    def _learners(self) -> dict[str, Variable]:
+        """The variables that take something from the fitted data as a whole."""
+        return {
+            key: variable
+            for key, variable in self.variables.items()
+            if not variable.expression.bare
+            and (variable.expression.stateful_calls or parse_expression(variable.expression.text).has_summaries)
+        }
+
+    def repeated(self, table: Table) -> Table:
+        """Each row as many times as its frequency weight says, for means and knots to be learnt from."""
+        key = option_key("freq_weights")
+        if not self.has("freq_weights"):
+            return table
+        counts = (
+            self.constants[key]
+            if key in self.constants
+            else as_numbers(self.variables[key].expression.evaluate(table), key)
+        )
+        counts = np.nan_to_num(np.maximum(for_each_row(counts, table.size), 0), posinf=0)
+        if counts.sum() > MOST_REPEATED_ROWS:
+            raise DataError(
+                f"With freq_weights, {', '.join(self._learners())} must see every repeated row, and there are over "
+                f"{MOST_REPEATED_ROWS:,}. Make that term a column first."
+            )
+        repeated = table.take(np.repeat(np.arange(table.size), counts.astype(np.intp)))
+        repeated.index = pd.RangeIndex(repeated.size)
+        return repeated
 
     def read_new(self, table: Table, keys: Iterable[str], given: Mapping[str, Any]) -> Reading:
         """Evaluate some of the variables on new rows. `given` overrides options with numbers, names or arrays."""
@@ -140,7 +175,7 @@ class Recipe:
                     "Use center() or standardize(), or compute the number first."
                 )
             for call in expression.stateful_calls:
-                _learn_transform(expression, call, readings)
+                _learn_transform(expression, call, readings.map(lambda reading: self.repeated(reading.table)))
 
     def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen], scope: Any) -> None:
         kinds = {}
@@ -170,6 +205,29 @@ class Recipe:
                 value = codes
             values[name] = value
         return values
+
+    def has(self, name: str) -> bool:
+        return option_key(name) in self.variables or option_key(name) in self.constants
+
+    def statement(self, name: str) -> str:
+        """An option as the user gave it."""
+        key = option_key(name)
+        if key in self.constants:
+            return f"{key}{self.constants[key]:g}"
+        expression = self.variables[key].expression
+        return key + ("(an array)" if key in expression.columns else expression.text)
+
+    def replaced_by(self, given: Collection[str]) -> list[str]:
+        """The offsets that options given for new rows take the place of."""
+        has_offset = self.has("offset") or bool(self.offsets)
+        for name, other, has_own, has_other in (
+            ("offset", "exposure", has_offset, self.has("exposure")),
+            ("exposure", "offset", self.has("exposure"), has_offset),
+        ):
+            if name in given and has_other and not has_own:
+                raise DataError(f"The model has an {other}, which {name}= would add to. Pass {other}= to replace it.")
+        in_formula = self.offsets if "offset" in given and not self.has("offset") else []
+        return [*in_formula, *(option_key(name) for name in ("offset", "exposure") if name in given)]
 
     def offset(self, reading: Reading) -> PerRow:
         total = None
@@ -211,18 +269,18 @@ def row_wise_expression(name: str, value: Any, table: Table, scope: Any) -> Expr
     return Expression.column(option_key(name), label=name)
 
 
-def _learn_transform(expression: Expression, call: str, readings: Partitions[Reading]) -> None:
-    def arguments(reading: Reading) -> tuple[Any, ...]:
-        if not reading.table.size:
+def _learn_transform(expression: Expression, call: str, tables: Partitions[Table]) -> None:
+    def arguments(table: Table) -> tuple[Any, ...]:
+        if not table.size:
             return ()
-        transform_class, args, keywords = expression.arguments_of(call, reading.table)
+        transform_class, args, keywords = expression.arguments_of(call, table)
         if transform_class.__module__.startswith("patsy") and "knots" in keywords and "constraints" not in keywords:
             # With its knots given, a spline learns only the range.
             args = (np.array([np.min(args[0]), np.max(args[0])]), *args[1:])
         return transform_class, args, keywords
 
     transform = None
-    for transform_class, args, keywords in filter(None, readings.stream(arguments)):
+    for transform_class, args, keywords in filter(None, tables.stream(arguments)):
         transform = transform or transform_class()
         transform.memorize_chunk(*args, **keywords)
     if transform is not None:

@@ -11,12 +11,18 @@ import patsy
 
 from glmle.errors import DataError
 
+CONDITION_ADVICE = "Write conditions as (a > 1) & (b == 2), with | for or, ~ for not, and g.isin([...])."
+
 # A column handed to one of these may be missing without making its row incomplete.
 HANDLES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "isfinite", "ffill", "bfill"}
 
 # Summaries of a whole column. They are computed once, on the fitted data, and reused for new rows.
 _REDUCTIONS = ("mean", "std", "var", "min", "max", "median", "sum", "quantile", "percentile")
 SUMMARIES = {*_REDUCTIONS, *(f"nan{name}" for name in _REDUCTIONS), "average", "len"}
+
+# These, like comparisons and //, change in steps and so have no slope.
+STEPWISE = {"floor", "ceil", "round", "rint", "trunc", "sign", "digitize", "cut", "isin", "between", "heaviside"}
+STEPWISE |= {"gt", "ge", "lt", "le", "eq", "ne", "isna", "isnull", "notna", "notnull", "isnan", "isfinite"}
 
 
 class Syntax(NamedTuple):
@@ -33,6 +39,8 @@ class Syntax(NamedTuple):
     # Each call of a plain name has its own identifier, innermost first, so that it can keep its own state.
     calls: dict[str, str]
     may_be_missing: frozenset[str]
+    # The names that it reads only through steps.
+    stepwise: frozenset[str]
     has_summaries: bool
     has_methods: bool
 
@@ -96,6 +104,30 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
+def _smooth_names(node: ast.AST, calls: dict[str, str]) -> set[str]:
+    if isinstance(node, ast.Call):
+        name = calls.get(getattr(node.func, "id", ""), getattr(node.func, "attr", ""))
+        if name in STEPWISE or (name == "astype" and "float" not in ast.unparse(node).rpartition("astype")[2]):
+            return set()
+    if isinstance(node, ast.Compare) or isinstance(getattr(node, "op", None), ast.FloorDiv):
+        return set()
+    own = {node.id} if isinstance(node, ast.Name) else set()
+    return own.union(*(_smooth_names(child, calls) for child in ast.iter_child_nodes(node)))
+
+
+def _check_operators(text: str, tree: ast.AST) -> None:
+    """Refuse what Python would read differently from R, in silence."""
+    source = text.encode()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.BitXor):
+            raise DataError(f"In {text}, ^ is Python's exclusive or. Write powers with **, as in I(x**2).")
+        for side in [node.left, *node.comparators] if isinstance(node, ast.Compare) else ():
+            if isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr):
+                before, after = source[: side.col_offset].rstrip(), source[side.end_col_offset :].lstrip()
+                if not (before.endswith(b"(") and after.startswith(b")")):
+                    raise DataError(f"In {text}, & and | bind before comparisons. {CONDITION_ADVICE}")
+
+
 def _compile(node: ast.expr) -> CodeType:
     return compile(ast.fix_missing_locations(ast.Expression(node)), "<formula>", "eval")
 
@@ -106,8 +138,7 @@ def parse_expression(text: str) -> Syntax:
         node = ast.parse(text.strip(), mode="eval").body
     except SyntaxError as error:
         raise DataError(f"{text!r} is not a column or an expression. Write an odd column name as Q('...').") from error
-    if any(isinstance(each, ast.BitXor) for each in ast.walk(node)):
-        raise DataError(f"In {text}, ^ is Python's exclusive or. Write powers with **, as in I(x**2).")
+    _check_operators(text.strip(), node)
     is_factor, rest = _is_call_to(node, "C"), None
     if is_factor and isinstance(node, ast.Call):
         call, node = node, node.args[0]
@@ -125,6 +156,7 @@ def parse_expression(text: str) -> Syntax:
         names={identifier: name for identifier, name in rewriter.names.items() if identifier not in bound},
         calls=rewriter.calls,
         may_be_missing=frozenset(rewriter.may_be_missing),
+        stepwise=frozenset(rewriter.names[key] for key in set(rewriter.names) - _smooth_names(node, rewriter.calls)),
         has_summaries=bool(rewriter.summaries),
         has_methods=rewriter.has_methods,
     )

@@ -116,6 +116,8 @@ class Table:
 
     def aligned(self, label: str, values: Any) -> Any:
         """A private copy of one value for each row: a Series by its index, anything else by position."""
+        if library_of(values) == "polars" and not hasattr(values, "shape"):
+            raise DataError(f"{label} cannot be a polars expression. Write it as text, as in 'x > 2', or select it.")
         if library_of(values) == "polars":
             values = from_polars(values).array if len(values.shape) == 1 else values.to_numpy()
         elif isinstance(values, pd.Series | pd.DataFrame):

@@ -41,6 +41,8 @@ class Custom(Distribution):
             values = np.asarray(self.function(*arguments), dtype=float)
         except DataError:
             raise
+        except ArithmeticError:
+            return np.full(len(y), np.nan)
         except (TypeError, ValueError, IndexError) as error:
             raise DataError(
                 f"loglike failed with {type(error).__name__}: {error}. It is called with {len(arguments)} arrays (y, "

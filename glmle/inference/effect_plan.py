@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.design.recipe import Recipe, option_key
+from glmle.design.syntax import parse_expression
 from glmle.design.table import Table
 from glmle.design.values import plain_array
 
@@ -41,7 +42,7 @@ def column_kinds(recipe: Recipe, table: Table) -> dict[str, str]:
     return {name: values.dtype.kind if values.ndim == 1 else "O" for name, values in arrays.items()}
 
 
-def plan_effects(recipe: Recipe, kinds: dict[str, str]) -> list[Effect]:
+def plan_effects(recipe: Recipe, kinds: dict[str, str], offsets: list[str]) -> list[Effect]:
     levels = {name: each for layout in recipe.layouts for name, each in layout.levels.items()}
     constants = {
         name
@@ -50,8 +51,13 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str]) -> list[Effect]:
         if list(at) == [layout.intercept]
     }
     factors = [key for key in recipe.factors if (key,) not in constants]
-    reads = {key: list(recipe.variables[key].expression.columns.values()) for key in factors + offset_keys(recipe)}
+    reads = {key: list(recipe.variables[key].expression.columns.values()) for key in factors + offsets}
     named = {reads[key][0]: key for key in reversed(factors) if key in levels and recipe.variables[key].expression.bare}
+
+    def has_slope(key: str, column: str) -> bool:
+        expression = recipe.variables[key].expression
+        return key not in levels and (expression.bare or column not in parse_expression(expression.text).stepwise)
+
     effects: dict[str, Effect] = {}
     for key in factors:
         for column in reads[key]:
@@ -62,8 +68,10 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str]) -> list[Effect]:
                 )
             elif kinds[column] == "b":
                 effects.setdefault(column, Effect(column, column, readers, [False, True]))
-            elif kinds[column] in "iuf" and key not in levels:
-                effects.setdefault(column, Effect(column, column, [each for each in readers if each not in levels]))
+            elif kinds[column] in "iuf" and has_slope(key, column):
+                effects.setdefault(
+                    column, Effect(column, column, [each for each in readers if has_slope(each, column)])
+                )
         moved = [column for column in reads[key] if column in effects and key in effects[column].keys]
         if key in levels and len(moved) < len(reads[key]):
             effects[option_key(key)] = Effect(key, None, [key], _reference_first(recipe, key))

@@ -175,6 +175,18 @@ class _Scene:
         return [self._load(layout.design(values, self.rows.size)) for layout in mover.layouts], shift
 
     def _slope(self, mover: Mover) -> Array:
+        (line, slopes), (_, coarser) = (self._difference(mover, step) for step in (RELATIVE_STEP, 3 * RELATIVE_STEP))
+        for fine, coarse in zip(slopes, coarser):
+            # A kink moves the few rows beside it by a bounded amount; a jump or an infinite slope does not.
+            if np.abs(fine - coarse).sum() > 5e-3 * np.abs(fine).sum() + 1e-300:
+                raise DataError(
+                    f"The formula jumps, or is infinitely steep, at some values of {mover.effect.name}, so it has no "
+                    "slope. Make that term a column, or leave it out with variables=."
+                )
+        return line
+
+    def _difference(self, mover: Mover, relative_step: float) -> tuple[Array, list[PerRow]]:
+        """An effect's line by central differences, and each predictor's slope in the variable."""
         effect, extent = mover.effect, mover.extent
         assert extent is not None
         x = (
@@ -184,7 +196,7 @@ class _Scene:
         )
         width = (extent.highest - extent.lowest) / 4 or abs(extent.mean) or 1.0
         # A variable that is never negative may be under a log or a root.
-        step = RELATIVE_STEP * (np.where(x > 0, np.minimum(x, width), width) if extent.lowest >= 0 else width)
+        step = relative_step * (np.where(x > 0, np.minimum(x, width), width) if extent.lowest >= 0 else width)
         try:
             behind, ahead = x - step, x + step
             (back, back_shift), (front, front_shift) = self._parts(mover, behind), self._parts(mover, ahead)
@@ -206,7 +218,7 @@ class _Scene:
             weights = self._weighted(self.here.score[b] / run)
             gradient[mover.positions[b]] += front[b].rmatvec(weights) - back[b].rmatvec(weights)
             line.append(gradient)
-        return np.concatenate(line)
+        return np.concatenate(line), slopes
 
     def _at_levels(self, mover: Mover) -> list[Array]:
         own, _ = self._parts(mover)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array
+from glmle.design.basis import cancelling_product
 from glmle.design.dataset import Part
 from glmle.design.recipe import Recipe
 from glmle.design.rows import add_up
@@ -19,6 +20,7 @@ from glmle.inference.effect_plan import Effect, column_kinds, filled, offset_key
 from glmle.inference.effect_rows import Extent, Job, Mover, moved_values
 from glmle.inference.fit import Fit
 from glmle.inference.prediction import Quantity, fitted_part
+from glmle.likelihood import consecutive
 
 
 def extents(fit: Fit, effects: Sequence[Effect]) -> dict[str, Extent]:
@@ -66,7 +68,7 @@ def _mover(recipe: Recipe, effect: Effect, sample: Table) -> Mover:
     return mover
 
 
-def effects_of(fit: Fit) -> tuple[list[Effect], Table]:
+def effects_of(fit: Fit, given: Mapping[str, Any]) -> tuple[list[Effect], Table]:
     """The model's effects, and one row of its data."""
     recipe = fit.spec.dataset.recipe
 
@@ -77,7 +79,9 @@ def effects_of(fit: Fit) -> tuple[list[Effect], Table]:
         return column_kinds(recipe, table), table.take(np.arange(1)).replacing({}, recipe.columns)
 
     kinds, sample = next(filter(None, fit.spec.dataset.parts.stream(look)))
-    return plan_effects(recipe, kinds), sample
+    return plan_effects(
+        recipe, kinds, [key for key in offset_keys(recipe) if key not in recipe.replaced_by(given)]
+    ), sample
 
 
 def average(
@@ -86,7 +90,7 @@ def average(
     """The labels, values and gradients of marginal effects; or, with `variables=[]`, of the average prediction."""
     dataset = fit.spec.dataset
     recipe = dataset.recipe
-    effects, sample = effects_of(fit)
+    effects, sample = effects_of(fit, given)
     known = {name: effect for effect in effects for name in (effect.name, effect.column) if name}
     stated = dict(at) if isinstance(at, Mapping) else {}
     for name in [*stated, *(variables or ())]:
@@ -115,7 +119,27 @@ def average(
         return job.of_part(fitted_part(recipe, _at_values(recipe, part, stated), quantity, given))
 
     weight, lines = add_up(dataset.parts_with(x for x in given.values() if isinstance(x, str)).collect(of_part))
+    _settle_aliases(fit, movers, lines)
     return [label for effect in chosen for label in effect.labels], lines[:, 0] / weight, lines[:, 1:] / weight
+
+
+def _settle_aliases(fit: Fit, movers: list[Mover], lines: Array) -> None:
+    """A redundant numeric column is read as dropped, but an aliased level or cell has no value to stand in for it."""
+    estimate, layouts = fit.estimate, fit.spec.dataset.recipe.layouts
+    if not len(estimate.aliased):
+        return
+    plain = [
+        part.start + subterm.start
+        for layout, part in zip(layouts, estimate.coordinates.param_slices)
+        for subterm in layout.subterms
+        if len(subterm.factors) < 2 and not subterm.codings
+    ]
+    is_plain, starts = np.isin(estimate.aliased, plain), [part.start for part in estimate.coordinates.param_slices]
+    lines[cancelling_product(lines[:, 1:], estimate.alias_null[:, ~is_plain]).any(axis=1)] = np.nan
+    for mover, own in zip(movers, consecutive([len(mover.effect.labels) for mover in movers])):
+        moved = np.concatenate([start + positions for start, positions in zip(starts, mover.positions)])
+        if not np.isin(estimate.aliased, moved).any():
+            lines[own, 1 + estimate.aliased] = 0
 
 
 def _at_values(recipe: Recipe, part: Part, stated: Mapping[str, Any]) -> Part:

@@ -110,7 +110,7 @@ class Fit:
         """Everything that a summary needs."""
         _ = self.llf, self.path_loglikes
         if self.spec.function is None:
-            _ = self.llnull, self.dispersion, self.tally
+            _ = self.llnull, self.dispersion, self.tally, self.terms_across_rows
 
     @property
     def llf(self) -> float:
@@ -131,6 +131,10 @@ class Fit:
     @property
     def tally(self) -> dict[str, int]:
         return self._figure("tally", self.spec.dataset.tally)
+
+    @property
+    def terms_across_rows(self) -> list[str]:
+        return self._figure("terms_across_rows", self.spec.dataset.terms_across_rows)
 
     @property
     def dispersion(self) -> float:

@@ -108,7 +108,9 @@ def setting_of(reading: Reading, quantity: Quantity) -> dict[str, PerRow]:
 def encode_new(recipe: Recipe, table: Table, quantity: Quantity, given: Mapping[str, Any]) -> Part:
     """New rows that are complete, with the quantity's setting in place of a response."""
     options = [option_key(name) for name in OFFSETS + quantity.needs]
-    reading = recipe.read_new(table, [*recipe.factors, *recipe.offsets, *options], given)
+    replaced = recipe.replaced_by(given)
+    offsets = [key for key in recipe.offsets if key not in replaced]
+    reading = recipe.read_new(table, [*recipe.factors, *offsets, *options], given)
     return Part(reading, recipe.rows(reading, setting_of(reading, quantity) if reading.table.size else {}))
 
 
@@ -122,10 +124,34 @@ def fitted_part(recipe: Recipe, part: Part, quantity: Quantity, given: Mapping[s
         stated = Recipe().read_new(table, [option_key(name) for name in given], given)
         if stated.kept is not None:
             raise DataError(f"{', '.join(given)} must not be missing for the fitted rows.")
-        reading = replace(reading, values=reading.values | stated.values, labels=reading.labels | stated.labels)
+        values = {key: each for key, each in reading.values.items() if key not in recipe.replaced_by(given)}
+        reading = replace(reading, values=values | stated.values, labels=reading.labels | stated.labels)
     if not part.rows.size:
         return part
     return Part(reading, replace(part.rows, response=setting_of(reading, quantity), offset=recipe.offset(reading)))
+
+
+def _one_row_for_each(table: Table, given: Mapping[str, Any]) -> Table:
+    """A single new row with several times or probabilities gives a curve, indexed by them."""
+    several = [given[name] for name in ("time", "p") if np.ndim(given.get(name, 0)) == 1 and len(given[name]) > 1]
+    if table.size != 1 or not several or isinstance(several[0], pd.Series):
+        return table
+    curve = table.take(np.zeros(len(several[0]), dtype=np.intp)).replacing({}, table.names)
+    curve.index = pd.Index(several[0])
+    return curve
+
+
+def _refuse_terms_across_rows(fit: Fit, tables: Partitions[Table], needed: list[str]) -> None:
+    """A rank, a lag or a z-score would be computed from the new rows, unless those are the fitted data again."""
+    dataset = fit.spec.dataset
+    for key in set(needed).intersection(fit.terms_across_rows):
+        expression, new = dataset.recipe.variables[key].expression, tables.items[0]
+        comparable = tables.in_memory and dataset.source is not None and dataset.recipe.subset is None
+        if not comparable or not all(
+            name in new and pd.Series(new.values(name)).equals(pd.Series(dataset.source.values(name)))
+            for name in expression.columns.values()
+        ):
+            raise DataError(f"{expression.text} depends on other rows, so new rows cannot give it. Make it a column.")
 
 
 def for_rows(
@@ -162,7 +188,10 @@ def for_rows(
     if library_of(new) == "dask":
         tables = dask_tables(new, [*recipe.columns, *(name for name in given.values() if isinstance(name, str))])
     else:
-        tables = Partitions([new if isinstance(new, Table) else Table.of(new)])
+        tables = Partitions([_one_row_for_each(new if isinstance(new, Table) else Table.of(new), given)])
+    _refuse_terms_across_rows(
+        fit, tables, [*recipe.factors, *recipe.offsets, *map(option_key, OFFSETS + quantity.needs)]
+    )
     return tables.rowwise(lambda table: labelled(encode_new(recipe, table, quantity, given), table.index))
 
 

@@ -99,8 +99,8 @@ def lr_test(small: Fit, large: Fit, test: str | None) -> pd.Series:
     if small.spec.function is None or large.spec.function is None:
         if small.spec.nobs != large.spec.nobs or _fingerprint(small) != _fingerprint(large):
             raise DataError(
-                f"The fits use different rows, responses or weights ({small.spec.nobs} and {large.spec.nobs} "
-                "observations). Drop the incomplete rows first, and fit both to the same data."
+                f"The fits use different rows, responses, censoring or weights ({small.spec.nobs} and "
+                f"{large.spec.nobs} observations). If missing values are the cause, drop those rows before both fits."
             )
         on_edge = _check_laws(small, large)
     df = large.estimate.rank - small.estimate.rank

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -73,10 +74,14 @@ def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
         labelled = hypothesis.to_frame().T if isinstance(hypothesis, pd.Series) else hypothesis
         known = labelled.columns.isin(names).all()
         hypothesis = (labelled.reindex(columns=names, fill_value=0) if known else labelled).to_numpy(dtype=float)
+    if isinstance(hypothesis, str):
+        # patsy spaces out a formula's operators, as in I(x ** 2); the user's own spelling works too.
+        for name in sorted((name for name in names if " " in name), key=len, reverse=True):
+            hypothesis = re.sub(r"\s*".join(map(re.escape, name.split(" "))), name.replace("\\", r"\\"), hypothesis)
     try:
         parsed = patsy.DesignInfo(list(names)).linear_constraint(hypothesis)
     except (patsy.PatsyError, ValueError, TypeError) as error:
-        raise DataError(f"The hypothesis cannot be read against the {len(names)} parameters: {error}") from error
+        raise DataError(f"The hypothesis cannot be read against the parameters {list(names[:12])}: {error}") from error
     return parsed.coefs, parsed.constants[:, 0]
 
 

@@ -16,7 +16,7 @@ from statsmodels.base.model import GenericLikelihoodModel
 from glmle import storage
 from glmle.arrays import Array
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, check_choice, check_keywords
-from glmle.inference.covariance import check_request, covariance
+from glmle.inference.covariance import KINDS, check_request, covariance
 from glmle.inference.fit import Fit, Specification
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.methods import METHODS, maximum
@@ -181,6 +181,8 @@ class Model(GenericLikelihoodModel):
             If some estimates are infinite.
         """
         unknown.pop("full_output", None)
+        if misplaced := {name for options in KINDS.values() for name in options}.intersection(unknown):
+            raise DataError(f"fit has no option {min(misplaced)!r}; pass it as cov_kwds={{{min(misplaced)!r}: ...}}.")
         check_keywords("fit", unknown, Model.fit.__code__.co_varnames[1:11])
         check_choice("method", method, METHODS)
         if penalty is not None:

@@ -71,12 +71,8 @@ class CensoredOutcome(Outcome):
                 )
             if RIGHT not in stated:
                 recipe.constants[LEFT] = np.float64(0)
-        statements = [
-            key + (f"{recipe.constants[key]:g}" if key in recipe.constants else recipe.variables[key].expression.text)
-            for key in (LEFT, RIGHT, EVENT, FLOOR, CEILING)
-            if key in recipe.constants or key in recipe.variables
-        ]
-        self.description = ", ".join(statements)
+        options = filter(recipe.has, ("left", "right", "event", "truncate_left", "truncate_right"))
+        self.description = ", ".join(map(recipe.statement, options))
 
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
         key = keys[0]
@@ -132,9 +128,9 @@ class CensoredOutcome(Outcome):
                 floor >= ceiling, FLOOR, f"is a truncation bound that is not below {reading.labels[CEILING]}"
             )
         if floor is not None:
-            outside = (upper < floor) | ((upper == floor) & (lower < upper)) | ((upper == np.inf) & (lower < floor))
+            outside = (upper <= floor) | ((upper == np.inf) & (lower < floor))
             reading.refuse(
-                outside, key, f"lies below its truncation bound {reading.labels[FLOOR]}, so could not be seen,"
+                outside, key, f"is at or below its truncation bound {reading.labels[FLOOR]}, so could not be seen,"
             )
             response |= {"lower": np.maximum(lower, floor), "truncate_left": floor}
         if ceiling is not None:

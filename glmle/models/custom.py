@@ -14,7 +14,10 @@ from glmle.models.inputs import Inputs
 from glmle.models.outcomes import CustomOutcome
 from glmle.models.regression import Regression
 
-SIGN_ADVICE = "If the function is a negative log-likelihood, as minimisers want, negate it: glmle maximises."
+ADVICE = (
+    "The function must be a log-likelihood that is smooth in its parameters. "
+    "If it is a negative log-likelihood, as minimisers want, negate it."
+)
 
 
 def usable(function: Any) -> Callable[..., Any]:
@@ -26,6 +29,14 @@ def usable(function: Any) -> Callable[..., Any]:
         raise DataError(f"This needs the model's own function, but {function.reason}")
 
     return refuse
+
+
+def _check_order(function: Callable[..., Any], given: list[str]) -> None:
+    """Arguments go by position, so the same names in another order would swap the estimates."""
+    code = getattr(function, "__code__", None)
+    own = list(code.co_varnames[2 : code.co_argcount]) if code else []
+    if any(name in own and own.index(name) != position for position, name in enumerate(given)):
+        raise DataError(f"loglike takes {own} after y and eta, but parameters and columns give {given}, in that order.")
 
 
 class MLE(Regression):
@@ -75,6 +86,8 @@ class MLE(Regression):
         if not isinstance(columns, Mapping) and not all(isinstance(name, str) for name in columns):
             raise DataError("columns= must list column names, or map names to row-wise values.")
         self._columns = dict(columns) if isinstance(columns, Mapping) else {name: name for name in columns}
+        if own is None:
+            _check_order(settings["loglike"], [*parameters, *self._columns])
         settings.update(parameters=dict(parameters), columns=list(self._columns))
 
     def _add_variables(self, inputs: Inputs) -> None:
@@ -89,7 +102,7 @@ class MLE(Regression):
         return Custom(function, list(settings["parameters"]), settings["columns"], usable(settings["mean"]))
 
     def _advice(self, separated: bool) -> str:
-        return SIGN_ADVICE
+        return ADVICE
 
     def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
         return self.settings["parameters"]

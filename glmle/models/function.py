@@ -13,7 +13,7 @@ from glmle.design.expression import Unavailable
 from glmle.errors import DataError, check_keywords
 from glmle.inference.fit import Specification
 from glmle.models.base import Model
-from glmle.models.custom import SIGN_ADVICE, usable
+from glmle.models.custom import ADVICE, usable
 from glmle.optimize.function import FunctionProblem
 from glmle.results import MLEResults
 
@@ -60,7 +60,7 @@ class Function(Model):
         return call
 
     def _advice(self, separated: bool) -> str:
-        return SIGN_ADVICE
+        return ADVICE
 
     def _without_data(self) -> Model:
         removed = Unavailable("its args were removed with the data.")

@@ -97,7 +97,7 @@ class Inputs:
         if self.partitioned is not None and not isinstance(subset, str):
             raise DataError("On a Dask DataFrame, subset= must be an expression; or filter the frame itself.")
         if not isinstance(subset, str):
-            values = subset.to_numpy() if library_of(subset) == "polars" else subset
+            values = self.table.aligned("subset", subset) if library_of(subset) == "polars" else subset
             if isinstance(values, slice) or pd.api.types.infer_dtype(values) != "boolean":
                 subset = self._mask_of(values)
         self.recipe.subset = row_wise_expression("subset", subset, self.table, self.scope)

@@ -13,7 +13,7 @@ from glmle.errors import NoEstimateError, NotFiniteError
 from glmle.likelihood import Coordinates, Point, pairs
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.newton import MOST_ITERATIONS, Newton, Path, whitening
-from glmle.optimize.solve import Request, estimate_at, failure
+from glmle.optimize.solve import Request, confirm_curvature, estimate_at, failure
 
 
 @dataclass
@@ -113,7 +113,9 @@ def solve_function(problem: FunctionProblem, request: Request) -> Estimate:
             edge = np.eye(len(params))[list(bound)] if bound else None
             if edge is not None and len(start.theta) and whitening(start.information)[1][-1] < 0:
                 raise NoEstimateError("The function curves upwards.")
-            return replace(estimate_at(coordinates, ascent.point, path), edge=edge)
+            estimate = replace(estimate_at(coordinates, ascent.point, path), edge=edge)
+            confirm_curvature(objective, estimate)
+            return estimate
         params = landing
         trace.append((params, problem.value(params)))
     raise failure(ascent, coordinates, cut_short=True)

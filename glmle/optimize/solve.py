@@ -12,7 +12,7 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.distributions.counts import NegativeBinomial
 from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
-from glmle.likelihood import Coordinates, Likelihood, Point, Problem
+from glmle.likelihood import Coordinates, Likelihood, Objective, Point, Problem
 from glmle.optimize.boundary import NEAREST, follow_barrier, nearness
 from glmle.optimize.estimate import Estimate, Limit
 from glmle.optimize.firth import Firth
@@ -145,7 +145,22 @@ def _solve(problem: Problem, request: Request) -> Estimate:
         raise failure(ascent, coordinates, cut_short=request.maxiter is not None and status == "running")
     if confined and nearness(likelihood, estimate.theta) < 1e3 * NEAREST:
         return _solve_confined(likelihood, ascent, start.theta)
+    if problem.distribution.searches_for_start:
+        confirm_curvature(likelihood, estimate)
     return estimate
+
+
+def confirm_curvature(objective: Objective, estimate: Estimate) -> None:
+    """At a kink, numerical derivatives find a steep curvature that the function lacks a short way off."""
+    point = Point(estimate.theta, estimate.value, estimate.theta, estimate.information)
+    for part in estimate.coordinates.slices:
+        if part.stop > part.start:
+            move = np.zeros(len(estimate.theta))
+            move[part] = whitening(estimate.information[part, part])[0].sum(axis=1)
+            move *= 0.1 * np.sqrt(objective.dispersion(point) / (part.stop - part.start))
+            fall = 2 * estimate.value - objective.value(estimate.theta + move) - objective.value(estimate.theta - move)
+            if fall < 0.5 * move @ estimate.information @ move - 1e-12 * abs(estimate.value):
+                raise NoEstimateError("The likelihood has a kink at its maximum, so it gives no standard errors.")
 
 
 def estimate_at(coordinates: Coordinates, point: Point, path: Path) -> Estimate:

@@ -59,6 +59,8 @@ class MarginalEffects:
     margeff, margeff_se, tvalues, pvalues : Series
         By variable; for a factor, by level against its reference.
     margeff_cov : DataFrame
+    results : MLEResults
+        The fit that they come from.
     """
 
     def __init__(
@@ -69,8 +71,10 @@ class MarginalEffects:
         uncertainty: Uncertainty,
         reference: Reference,
         title: str,
+        results: Any,
     ) -> None:
         self._gradients, self._uncertainty, self._reference, self._title = gradients, uncertainty, reference, title
+        self.results = results
         self.margeff = pd.Series(values + uncertainty.estimate.departures(gradients), index=labels)
         self.margeff_se = pd.Series(uncertainty.errors(gradients), index=labels)
 
@@ -97,7 +101,10 @@ class MarginalEffects:
     def summary(self, alpha: float = 0.05) -> Summary:
         """The same as a statsmodels summary."""
         table = estimates_table(self.summary_frame(alpha), self._reference.letter, alpha, "dy/dx", self._title)
-        return Summary([table], [f"Covariance: {self._uncertainty.covariance.description}."])
+        notes = [f"Covariance: {self._uncertainty.covariance.description}."]
+        if self.margeff_se.isna().any():
+            notes.append("nan marks what the fit does not determine, through aliasing, separation or a boundary.")
+        return Summary([table], notes)
 
     def __repr__(self) -> str:
         return self.summary().as_text()

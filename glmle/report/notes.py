@@ -51,6 +51,8 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
     if spec.function is None:
         dataset = spec.dataset
         notes += dataset.outcome.notes(response)
+        for name in filter(dataset.recipe.has, ("offset", "exposure", "weights", "freq_weights")):
+            notes.append(f"The fit has {dataset.recipe.statement(name)}.")
         if dataset.incomplete:
             notes.append(f"{_rows(dataset.incomplete)} dropped for missing values.")
         if dataset.weightless:

@@ -59,7 +59,7 @@ def effect(
     fit: Fit, uncertainty: Uncertainty, critical: float, variable: str, which: str, values: Any, given: Any, ax: Any
 ) -> Any:
     quantity = Quantity.named(fit.spec, which, given)
-    effects = {name: each for each in effects_of(fit)[0] if each.column for name in (each.name, each.column)}
+    effects = {name: each for each in effects_of(fit, given)[0] if each.column for name in (each.name, each.column)}
     check_choice("variable", variable, effects)
     chosen = effects[variable]
     if values is None and chosen.levels is None:

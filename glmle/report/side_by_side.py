@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from glmle.errors import DataError, suggestion
+from glmle.report.estimates import MarginalEffects
 from glmle.report.notes import censoring_counts
 from glmle.report.text_table import TextTable, number
 
@@ -28,7 +29,7 @@ def table(
 
     Parameters
     ----------
-    fits : list or dict of MLEResults
+    fits : list or dict of MLEResults or MarginalEffects
         The keys of a dict head the columns.
     names : list of str, optional
         Headings for the columns, by default (1), (2) and so on.
@@ -50,13 +51,14 @@ def table(
     """
     if isinstance(fits, Mapping):
         names, fits = names or list(fits), list(fits.values())
-    fits = [fits] if hasattr(fits, "_fit") else list(fits)
+    shown = [fits] if hasattr(fits, "summary_frame") else list(fits)
+    fits = [each.results if isinstance(each, MarginalEffects) else each for each in shown]
     if not fits or not all(hasattr(fit, "_fit") for fit in fits):
-        raise DataError("table needs a list of glmle fits.")
+        raise DataError("table needs a list of glmle fits, or of their marginal effects.")
     headers = [f"({k + 1})" for k in range(len(fits))] if names is None else [str(name) for name in names]
     if len(headers) != len(fits):
         raise DataError(f"table has {len(fits)} fits, but {len(headers)} names.")
-    frames = [fit.summary_frame() for fit in fits]
+    frames = [each.summary_frame() for each in shown]
     # Scales and shapes follow all the coefficients.
     later = {
         name for fit in fits for name in fit.model.exog_names[fit._fit.estimate.coordinates.param_slices[0].stop :]

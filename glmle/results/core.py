@@ -11,12 +11,16 @@ import pandas as pd
 from scipy import special
 
 from glmle.arrays import Array
+from glmle.distributions.binomial import Binomial
+from glmle.distributions.counts import NegativeBinomial, Poisson
 from glmle.errors import DataError, suggestion
 from glmle.inference import wald
 from glmle.inference.covariance import Covariance, Uncertainty
 from glmle.inference.fit import Fit
 from glmle.inference.prediction import predict
 from glmle.report.notes import undetermined
+
+DISCRETE = (Binomial, Poisson, NegativeBinomial)
 
 
 @lru_cache(maxsize=64)
@@ -120,7 +124,7 @@ class Estimates:
             return self.summary_frame()[columns]
         recipe, distribution = spec.dataset.recipe, spec.distribution
         constant = [layout.intercept == 0 and len(layout.names) == 1 for layout in recipe.layouts]
-        constant[0] &= not recipe.offsets and "offset=" not in {**recipe.variables, **recipe.constants}
+        constant[0] &= not recipe.offsets and not recipe.has("offset")
 
         def natural(params: Array) -> dict[str, Any]:
             etas = [params[part][0] if known else np.float64(np.nan) for part, known in zip(slices, constant)]
@@ -238,6 +242,14 @@ class Estimates:
         """The chi-square p-value of `llr`; NaN with sampling weights or a penalty, where it does not hold."""
         holds = not self._fit.spec.dataset.has_sampling_weights and self._fit.estimate.penalty is None
         return float(special.chdtrc(self.df_model, self.llr)) if holds and self.df_model > 0 else np.nan
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo R-squared, for models of binary responses and counts."""
+        spec = self._fit.spec
+        if spec.function is not None or spec.free_dispersion or not isinstance(spec.distribution, DISCRETE):
+            raise AttributeError("Only a model of binary responses or counts has a prsquared.")
+        return float(1 - np.divide(self.llf, self.llnull or np.nan))
 
     @property
     def aic(self) -> float:

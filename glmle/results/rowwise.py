@@ -84,7 +84,7 @@ class RowWise(Estimates):
         )
         title = f"Marginal effects (which={quantity.which!r}), {where}"
         return MarginalEffects(
-            *average(self._fit, quantity, options, at, variables), self._uncertainty, self._reference, title
+            *average(self._fit, quantity, options, at, variables), self._uncertainty, self._reference, title, self
         )
 
     @cached_property
