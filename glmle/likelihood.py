@@ -205,7 +205,8 @@ class Likelihood:
         distribution, coordinates, needed = self.problem.distribution, self.coordinates, information is None
 
         def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> tuple[float, Array, PerRow]:
-            return chain_rule(rows, blocks, coordinates, row_derivatives(distribution, rows, etas), needed)
+            derivatives = distribution.derivatives if needed else distribution.first_derivatives
+            return chain_rule(rows, blocks, coordinates, derivatives(rows.prepared(distribution.prepare), etas), needed)
 
         value, score, computed = self.sum(theta, of_block)
         return Point(theta, value, score, computed if information is None else information, not needed)

@@ -1,4 +1,4 @@
-"""Saved state as plain data: numbers, text, lists, dicts and NumPy arrays."""
+"""Saved state as plain data: numbers, text, bytes, lists and dicts."""
 
 from __future__ import annotations
 
@@ -64,9 +64,12 @@ def encode(value: Any) -> Any:
     if kind in PLAIN or kind in PLAIN_TIMES:
         return value
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        return {TAG: "number", "value": value.item()} if value.dtype.kind == "f" else value.item()
+        return {TAG: "number", "value": float(value)} if value.dtype.kind == "f" else value.item()
     if isinstance(value, np.ndarray):
-        return {TAG: "objects", "items": encode(value.tolist())} if value.dtype == object else np.asarray(value)
+        if value.dtype == object:
+            return {TAG: "objects", "items": encode(value.tolist())}
+        # NumPy's own pickles name its internals, which differ between versions.
+        return {TAG: "array", "dtype": value.dtype.str, "shape": list(value.shape), "bytes": value.tobytes()}
     if isinstance(value, list):
         return [encode(item) for item in value]
     if isinstance(value, tuple | set | frozenset | range):
@@ -78,7 +81,7 @@ def encode(value: Any) -> Any:
             each.name: encode(getattr(value, each.name)) for each in dataclasses.fields(kind)
         }
     if sparse.issparse(value):
-        return {TAG: "sparse", "parts": [value.data, value.indices, value.indptr], "shape": list(value.shape)}
+        return {TAG: "sparse", "parts": encode([value.data, value.indices, value.indptr]), "shape": list(value.shape)}
     if isinstance(value, Table):
         return _encode_table(value)
     return _encode_pandas(value) or _encode_by_name(value)
@@ -126,16 +129,21 @@ def _encode_column(values: Any) -> Any:
         return encode(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         categories = encode(values.categories)
-        return {TAG: "categorical", "codes": values.codes, "categories": categories, "ordered": bool(values.ordered)}
+        return {
+            TAG: "categorical",
+            "codes": encode(values.codes),
+            "categories": categories,
+            "ordered": bool(values.ordered),
+        }
     if values.dtype.kind in "iufb":
         dtype = {"f": "Float64", "b": "boolean"}.get(values.dtype.kind, "Int64")
         data = values.to_numpy(dtype=dtype.lower().removesuffix("ean"), na_value=False if dtype == "boolean" else 0)
-        return {TAG: "masked", "data": data, "missing": np.asarray(pd.isna(values)), "dtype": dtype}
+        return {TAG: "masked", "data": encode(data), "missing": encode(np.asarray(pd.isna(values))), "dtype": dtype}
     if isinstance(values.dtype, pd.DatetimeTZDtype):
         zone = _zone_name(values.tz) or str(values.tz).removeprefix("UTC") or "UTC"
-        return {TAG: "zoned", "utc": np.asarray(values.tz_convert(None)), "zone": zone}
+        return {TAG: "zoned", "utc": encode(np.asarray(values.tz_convert(None))), "zone": zone}
     codes, levels = factorize(values)
-    return {TAG: "labels", "codes": codes.astype(np.int32), "levels": encode(levels.tolist())}
+    return {TAG: "labels", "codes": encode(codes.astype(np.int32)), "levels": encode(levels.tolist())}
 
 
 def _encode_table(table: Table) -> dict[str, Any]:
@@ -180,6 +188,7 @@ def _instance(state: dict[str, Any]) -> Any:
 DECODERS: dict[str, Any] = {
     "number": lambda s: np.float64(s["value"]),
     "text": lambda s: s["value"],
+    "array": lambda s: np.frombuffer(s["bytes"], s["dtype"]).reshape(s["shape"]).copy(),
     "objects": lambda s: np.array(s["items"], dtype=object),
     "tuple": lambda s: tuple(s["items"]),
     "set": lambda s: set(s["items"]),

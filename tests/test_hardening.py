@@ -182,7 +182,9 @@ def confirm_maximum(fit, data, rng):
         return np.sum(counts * row_loglikes(model, rows, eta, second))
 
     best, estimated = total(eta, second), fit.use_t
-    if not np.isfinite(best) or (later in ("log_shape", "log_theta") and 18 < second.max() < np.inf):
+    # With a spread near the rounding of the response, or a vast shape, this evaluation is itself mostly rounding.
+    too_sharp = 18 < second.max() < np.inf if later != "log_scale" else np.exp(second.min()) < 1e-12 * np.abs(eta).max()
+    if not np.isfinite(best) or too_sharp:
         event("beyond the reach of scipy.stats")
         return
     unit = max(-2 * best / len(eta), 1e-12 * abs(total(eta * 1.1 + 0.1, second))) if estimated else 1

@@ -40,6 +40,12 @@ def test_own_tobit(data, unit):
     assert_same_fit(build("mle", data).fit(), build("tobit", data).fit(), rtol=1e-6)
 
 
+def test_own_tobit_on_many_rows():
+    data = awkward(make_data(40_000))
+
+    assert_same_fit(build("mle", data).fit(), build("tobit", data).fit(), rtol=1e-6)
+
+
 def test_own_beta(data):
     mean = special.expit(0.5 * data.x - 0.4 * data.z)
     data["share"] = np.random.default_rng(1).beta(20 * mean, 20 * (1 - mean))

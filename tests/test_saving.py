@@ -45,7 +45,7 @@ def test_the_saved_state_is_plain_data(data):
 
     class OnlyPlain(pickle.Unpickler):
         def find_class(self, module, name):
-            assert module.startswith("numpy") or (module, name) == ("glmle", "_restore")
+            assert (module, name) == ("glmle", "_restore")
             return super().find_class(module, name)
 
     saved = pickle.dumps(fit)

@@ -159,6 +159,13 @@ def test_separation_by_a_combination_with_ties(data):
     assert_allclose(fit.params["x"], build("probit", data[data.u == 0], "x + k").fit().params["x"])
 
 
+def test_a_level_that_is_all_but_separated_has_a_finite_estimate(data):
+    far = pd.DataFrame({"x": [-100, 160], "g": "far", "binary": [0, 1]})
+    fit = build("logit", pd.concat([data, far]), "x + g").fit()
+
+    assert_allclose(fit.predict({"x": 30, "g": "far"}), 0.5, atol=1e-4)
+
+
 def test_the_slightest_overlap_has_a_finite_estimate():
     data = pd.DataFrame({"x": [-3, -2, -1, 1e-5, -1e-5, 1, 2, 3], "y": [0, 0, 0, 0, 1, 1, 1, 1]})
     fit = glmle.Logit.from_formula("y ~ x", data).fit()

@@ -12,7 +12,7 @@ import pandas as pd
 from glmle.arrays import Array
 from glmle.design.syntax import CONDITION_ADVICE, parse_expression
 from glmle.design.table import Table, library_of
-from glmle.design.transforms import KNOWN
+from glmle.design.transforms import KNOWN, learnt_by
 from glmle.design.values import Labels, Values, as_floats, as_values, plain_array
 from glmle.errors import DataError, suggestion
 
@@ -171,12 +171,11 @@ class Expression:
                 if key == capture:
                     raise _Captured(transform_class, args, keywords)
                 transform = transform_class()
-                if key in self.transforms:
-                    vars(transform).update(self.transforms[key])
-                else:
+                if key not in self.transforms:
                     transform.memorize_chunk(*args, **keywords)
                     transform.memorize_finish()
-                    self.transforms[key] = vars(transform)
+                    self.transforms[key] = learnt_by(transform)
+                vars(transform).update(self.transforms[key])
                 return transform.transform(*args, **keywords)
 
             return call

@@ -18,6 +18,7 @@ from glmle.design.reading import Reading, Variable, finish, read
 from glmle.design.rows import Rows
 from glmle.design.syntax import parse_expression
 from glmle.design.table import Table
+from glmle.design.transforms import learnt_by
 from glmle.design.values import Labels, Values, as_numbers, sorted_levels
 from glmle.errors import DataError
 
@@ -285,4 +286,4 @@ def _learn_transform(expression: Expression, call: str, tables: Partitions[Table
         transform.memorize_chunk(*args, **keywords)
     if transform is not None:
         transform.memorize_finish()
-        expression.transforms[call] = vars(transform)
+        expression.transforms[call] = learnt_by(transform)

@@ -32,6 +32,14 @@ class Standardize:
         return x / np.sqrt(self.squares / (self.count - ddof)) if rescale else x
 
 
+def learnt_by(transform: Any) -> dict[str, Any]:
+    """A stateful transform's attributes, without patsy's extended precision, which differs between machines."""
+    return {
+        name: value.astype(float) if getattr(value, "dtype", None) == np.longdouble else value
+        for name, value in vars(transform).items()
+    }
+
+
 standardize = patsy.stateful_transform(Standardize)
 
 KNOWN: dict[str, Any] = {

@@ -44,8 +44,8 @@ class Distribution(ABC):
     # With several maxima, the start must not depend on the order of the rows.
     multimodal = False
 
-    # The scale of the predictors is unknown, so the start is the best of several guesses.
-    searches_for_start = False
+    # Only its values are known: the start is the best of several guesses, and derivatives are numerical.
+    is_opaque = False
 
     # The log-likelihood is minus half a deviance, still to be divided by a dispersion.
     free_dispersion = False
@@ -63,6 +63,10 @@ class Distribution(ABC):
     @abstractmethod
     def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         """Each row's log-likelihood, less `constant`, with its derivatives."""
+
+    def first_derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
+        """`derivatives`, for a caller that will not read the second ones."""
+        return self.derivatives(prepared, etas)
 
     def loglike(self, prepared: Any, etas: Etas) -> Array:
         """The value of `derivatives` alone."""

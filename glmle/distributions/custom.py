@@ -18,7 +18,7 @@ PROBE_ROWS = 128
 class Custom(Distribution):
     """Calls `function(y, eta, *parameters, *columns)` and differentiates it numerically in the predictors."""
 
-    searches_for_start = True
+    is_opaque = True
 
     def __init__(
         self,
@@ -80,6 +80,17 @@ class Custom(Distribution):
             count = len(etas)
             return Derivatives(self.loglike(prepared, etas), (np.nan,) * count, (np.nan,) * (count * (count + 1) // 2))
         return self._refined(prepared, etas, steps, retries=8)
+
+    def first_derivatives(self, prepared: Response, etas: Etas) -> Derivatives:
+        # With no second difference to protect from rounding, two points at a much shorter step will do.
+        def slope(moved: int, step: float) -> Array:
+            ahead, behind = ([x + h if a == moved else x for a, x in enumerate(etas)] for h in (step, -step))
+            return (self.loglike(prepared, ahead) - self.loglike(prepared, behind)) / (ahead[moved] - behind[moved])
+
+        score = tuple(slope(a, step / 256) for a, step in enumerate(self._steps(prepared, etas)))
+        if not score or not np.isfinite(sum(score)).all():
+            return self.derivatives(prepared, etas)
+        return Derivatives(self.loglike(prepared, etas), score, ())
 
     def _refined(self, response: Response, etas: Etas, steps: list[float], retries: int) -> Derivatives:
         """Rows on a finer scale than the rest, or near the edge of their domain, are redone with shorter steps."""

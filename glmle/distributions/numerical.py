@@ -40,7 +40,9 @@ def differentiate(function: Callable[[Etas], PerRow], at: Etas, steps: Etas) -> 
     )
     rough = ~np.isfinite(sum(hessian))
     for curvature, error in zip(second, doubt):
-        rough = rough | (error > 30 * AGREEMENT * (np.abs(curvature) + np.median(np.abs(curvature))) + 1e-10)
+        size = np.abs(curvature)
+        typical = np.median(np.ravel(size)[:: np.size(size) // 500 + 1])
+        rough = rough | (error > 30 * AGREEMENT * (size + typical) + 1e-10)
     score = tuple(change / step for change, step in zip(first, steps))
     return Derivatives(middle, score, hessian), rough & np.isfinite(middle)
 

@@ -15,7 +15,7 @@ from glmle.errors import ConvergenceError, DataError, NoEstimateError, Separatio
 from glmle.inference.fit import Fit
 from glmle.inference.groups import bind_groups, group_codes, split_groups
 from glmle.optimize.methods import maximum
-from glmle.optimize.solve import Request
+from glmle.optimize.request import Request
 
 SECONDS_BEFORE_PROGRESS = 2.0
 

@@ -22,7 +22,8 @@ from glmle.likelihood import Likelihood, Problem
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.function import FunctionProblem
 from glmle.optimize.methods import maximum
-from glmle.optimize.solve import Request, informative
+from glmle.optimize.request import Request
+from glmle.optimize.solve import informative
 
 
 @dataclass

@@ -20,7 +20,7 @@ from glmle.inference.covariance import KINDS, check_request, covariance
 from glmle.inference.fit import Fit, Specification
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.methods import METHODS, maximum
-from glmle.optimize.solve import Request
+from glmle.optimize.request import Request
 from glmle.report.notes import limit_note
 from glmle.results import MLEResults, trace_frame
 

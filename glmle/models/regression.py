@@ -22,7 +22,7 @@ from glmle.inference.prediction import predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
 from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns
-from glmle.optimize.solve import estimate_at
+from glmle.optimize.estimate import estimate_at
 
 # Each row-wise option that every model takes, with its role as `Variable` defines them.
 ROW_WISE = {"offset": "needed", "exposure": "needed", "weights": "needed", "freq_weights": "needed"}

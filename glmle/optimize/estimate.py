@@ -15,7 +15,7 @@ from glmle.arrays import Array, PerRow
 from glmle.design.basis import cancelling_product
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.rows import Rows
-from glmle.likelihood import Coordinates
+from glmle.likelihood import Coordinates, Point
 from glmle.optimize.newton import Path
 
 # Null vectors are scaled so that their terms sum to about 1 in size; a product with a row below this is rounding.
@@ -168,6 +168,12 @@ class Estimate:
                 undetermined = np.abs(design.load().matvec(mixed(self.alias_null[part]))) > 1e4 * NOTHING
                 etas[a] = np.where(undetermined, np.nan, etas[a])
         return etas
+
+
+def estimate_at(coordinates: Coordinates, point: Point, path: Path) -> Estimate:
+    return Estimate(
+        coordinates, point.theta, point.value, point.information, path, coordinates.dependent, coordinates.null
+    )
 
 
 def projected(terms: Sequence[tuple[Block, Array]], rows: Array) -> Array:

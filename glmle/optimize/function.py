@@ -11,9 +11,10 @@ from glmle.arrays import Array
 from glmle.distributions.numerical import choose_step, differentiate
 from glmle.errors import NoEstimateError, NotFiniteError
 from glmle.likelihood import Coordinates, Point, pairs
-from glmle.optimize.estimate import Estimate
+from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.newton import MOST_ITERATIONS, Newton, Path, whitening
-from glmle.optimize.solve import Request, confirm_curvature, estimate_at, failure
+from glmle.optimize.request import Request
+from glmle.optimize.verdicts import confirm_curvature, failure
 
 
 @dataclass

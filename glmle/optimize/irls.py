@@ -11,7 +11,7 @@ from glmle.distributions.base import Derivatives
 from glmle.distributions.family import Family
 from glmle.likelihood import Likelihood, Point, chain_rule, row_derivatives
 from glmle.optimize.newton import Path, newton_step
-from glmle.optimize.solve import not_converged
+from glmle.optimize.verdicts import not_converged
 
 R_MAXITER, R_TOLERANCE = 25, 1e-8
 

@@ -14,13 +14,15 @@ from glmle.errors import ConvergenceError, DataError
 from glmle.likelihood import Likelihood, Point, Problem
 from glmle.optimize import scipy_methods
 from glmle.optimize.closed_form import closed_form
-from glmle.optimize.estimate import Estimate
+from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.function import FunctionProblem, solve_function
 from glmle.optimize.grid import search_grid
 from glmle.optimize.irls import irls
 from glmle.optimize.newton import FARTHEST, Path, newton_step
 from glmle.optimize.refine import refine
-from glmle.optimize.solve import Request, estimate_at, not_converged, set_up, solve
+from glmle.optimize.request import Request, set_up
+from glmle.optimize.solve import solve
+from glmle.optimize.verdicts import not_converged
 from glmle.parallel import one_blas_thread
 
 METHODS = ("newton", "irls", "closed_form", "grid", "refine", *scipy_methods.METHODS)

@@ -55,6 +55,7 @@ class Newton:
     ) -> None:
         self.objective, self.most_drift, self.tol, self.may_borrow = objective, drift, tol, borrow
         self.status: Status = "running"
+        self.maximum_exists = False
         self.path: Path = []
         # The standard errors travelled since the information was last computed, and how much it changed over them.
         self.taken, self.drift = np.inf, np.inf
@@ -82,6 +83,10 @@ class Newton:
             if self.status == "running":
                 self._judge(before, length + (self.taken if before.borrowed else 0))
         return self.status
+
+    def resume(self) -> None:
+        """Go on across a flat stretch, since the maximum is known to lie beyond it."""
+        self.status, self.maximum_exists = "running", True
 
     def _advance(self) -> float:
         """Take as much of the step as raises the log-likelihood, and return its length in standard errors."""
@@ -160,7 +165,7 @@ class Newton:
                     )
                     self.path.append((self.point.theta, self.point.value))
                 return
-        if self.distance < 1e-9 and taken < 1e-8:
+        if self.distance < 1e-9 and taken < 1e-8 and not self.maximum_exists:
             self.status = "flat"
 
     @property

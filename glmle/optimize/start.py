@@ -59,9 +59,9 @@ def initial_theta(likelihood: Likelihood) -> Array:
     distribution, slices = likelihood.problem.distribution, likelihood.coordinates.slices
     theta = np.zeros(slices[-1].stop)
     theta[slices[0]] = regress(likelihood, 0, lambda rows: distribution.working_response(rows.response))
-    if len(slices) > 1 or distribution.searches_for_start:
+    if len(slices) > 1 or distribution.is_opaque:
         spread = _moments(likelihood, theta)[1]
-        if distribution.searches_for_start:
+        if distribution.is_opaque:
             return _best_guess(likelihood, theta, spread)
         for predictor, level in enumerate(distribution.start(spread), start=1):
             theta[slices[predictor]] = _constant(likelihood, predictor, level)

@@ -1,0 +1,88 @@
+"""Doubts about where an ascent ended, and the errors that state them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.design.matrix import Block
+from glmle.design.rows import Rows
+from glmle.errors import ConvergenceError, NoEstimateError
+from glmle.likelihood import Coordinates, Likelihood, Objective, Point
+from glmle.optimize.estimate import Estimate
+from glmle.optimize.newton import FARTHEST, Newton, Path, whitening
+
+# A fit that leaves some direction this much less determined than the design alone would is tested for separation.
+SUSPICIOUS_VARIANCE = 1e6
+
+
+def confirm_curvature(objective: Objective, estimate: Estimate) -> None:
+    """At a kink, numerical derivatives find a steep curvature that the function lacks a short way off."""
+    point = Point(estimate.theta, estimate.value, estimate.theta, estimate.information)
+    for part in estimate.coordinates.slices:
+        if part.stop > part.start:
+            move = np.zeros(len(estimate.theta))
+            move[part] = whitening(estimate.information[part, part])[0].sum(axis=1)
+            move *= 0.1 * np.sqrt(objective.dispersion(point) / (part.stop - part.start))
+            fall = 2 * estimate.value - objective.value(estimate.theta + move) - objective.value(estimate.theta - move)
+            if fall < 0.5 * move @ estimate.information @ move - 1e-12 * abs(estimate.value):
+                raise NoEstimateError("The likelihood has a kink at its maximum, so it gives no standard errors.")
+
+
+def failure(ascent: Newton, coordinates: Coordinates, *, cut_short: bool) -> Exception:
+    """Why an ascent did not arrive."""
+    curves_up = ascent.iterations > 5 and whitening(ascent.point.information)[1][-1] < -1e-6
+    if not cut_short and (curves_up or ascent.point.value > 1e6 * (1 + abs(ascent.path[0][1]))):
+        return NoEstimateError("The likelihood has no maximum: it curves upwards, or rises without end.")
+    if cut_short or (ascent.distance > FARTHEST and not _is_levelling_off(ascent.path)):
+        return not_converged(f"Newton's method stopped after {ascent.iterations} steps", coordinates, ascent.path)
+    directions, curvatures = whitening(ascent.point.information)
+    latest = ascent.path[-1][0] - ascent.path[max(ascent.iterations - 5, 0)][0]
+    adrift = directions[:, 0] if curvatures[0] < 1e-9 or not latest.any() else latest
+    sizes = np.concatenate([basis.sizes for basis in coordinates.bases])
+    movement = np.abs(coordinates.transform @ adrift) * sizes
+    return NoEstimateError(
+        "The likelihood has no maximum: it is flat, or keeps rising ever more slowly as parameters run to infinity.",
+        np.flatnonzero(movement > 0.01 * movement.max()),
+    )
+
+
+def _is_levelling_off(path: Path) -> bool:
+    """Whether the parameters keep moving while the log-likelihood hardly does."""
+    if len(path) < 50:
+        return False
+    (earlier, lower), (latest, higher) = path[-25], path[-1]
+    return higher - lower < 1e-2 and np.abs(latest - earlier).max() > 1e-3 * np.abs(latest).max()
+
+
+def not_converged(what: str, coordinates: Coordinates, path: Path) -> ConvergenceError:
+    trace = [(coordinates.params(theta), value) for theta, value in path]
+    return ConvergenceError(f"{what}, short of a maximum. The error's .trace has the path.", trace)
+
+
+def is_suspicious(estimate: Estimate) -> bool:
+    """Under separation the information vanishes along some direction, while the design's cross-products do not."""
+    part, gram = estimate.coordinates.slices[0], estimate.coordinates.bases[0].gram
+    if not len(gram):
+        return False
+    typical_weight = (estimate.information.diagonal()[part] / gram.diagonal()).max()
+    variance = np.einsum("ij,ij", estimate.inverse_information[part, part], gram) * typical_weight
+    return not variance < SUSPICIOUS_VARIANCE
+
+
+def is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool) -> bool:
+    distribution, coordinates = likelihood.problem.distribution, likelihood.coordinates
+    (first, later, *_), (basis, second, *_) = coordinates.slices, coordinates.bases
+    # The rounding error of the predictor, which the spread can shrink to but not past.
+    rounding = 1e-14 * basis.sizes @ np.abs(basis.origin + basis.transform @ end[first])
+    if arrived and np.abs(end[later]) @ np.sqrt(second.gram.diagonal()) < 3 and rounding < 1e-5:
+        return False
+
+    def shrunk(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[bool]:
+        least = rounding + (0 if rows.offset is None else 1e-14 * np.abs(rows.offset))
+        if not arrived:
+            least = least + 1e-6 * distribution.units(coordinates.etas(rows, blocks, start))[0]
+        too_small = not distribution.is_opaque and np.any(distribution.units(etas)[0] < least)
+        return [bool(too_small or distribution.collapsed(rows.response, etas))]
+
+    return bool(likelihood.sum(end, shrunk)[0])

@@ -1,0 +1,64 @@
+"""Fits saved by each released format must load whole, and predict what they did then.
+
+The files in `saved/` are never regenerated. For a new format, run this file as a script to add a folder.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from catalogue import MODELS, build, make_data
+from numpy.testing import assert_allclose
+
+import glmle
+from glmle.storage import FORMAT
+
+FOLDER = Path(__file__).parent / "saved"
+NEW = {"x": [-0.5, 0.8], "z": [1.5, 2.5], "g": ["a", "c"], "flag": [True, False], "o": [0.1, 0.0], "w": [1.0, 1.5]}
+RHS = "bs(x, df=3) + standardize(z) + C(g, Sum) + I(w - w.mean()) + offset(o)"
+
+
+def figures(fit):
+    found = {"params": fit.params, "bse": fit.bse, "llf": fit.llf}
+    if fit.model.formula:
+        found |= {"predicted": fit.predict(NEW), "se": fit.get_prediction(NEW).se}
+        if fit.model.endog is not None:
+            found |= {"effects": fit.get_margeff().margeff, "refit": fit.get_robustcov_results("HC0").bse}
+    return {name: np.asarray(values).tolist() for name, values in found.items()}
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*/*.pickle")), ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_saved_fit_gives_its_recorded_figures(file):
+    fit, expected = glmle.MLEResults.load(file), json.loads((file.parent / "expected.json").read_text())[file.stem]
+    found = figures(fit)
+
+    assert "Covariance" in str(fit.summary()) and found.keys() == expected.keys()
+    for name, values in expected.items():
+        assert_allclose(found[name], values, rtol=1e-6, err_msg=name)
+
+
+def test_the_current_format_has_a_file_for_every_model():
+    assert {file.stem for file in (FOLDER / f"format{FORMAT}").glob("*.pickle")} >= set(MODELS)
+
+
+def save_all(folder):
+    data = make_data(100)
+    fits = {name: build(name, data, RHS).fit() for name in MODELS}
+    fits["without_data"] = build("tobit", data, RHS).fit(cov_type="cluster", cov_kwds={"groups": "firm"})
+    fits["without_data"].remove_data()
+    fits["firth"] = build("logit", data, RHS).fit(penalty="firth")
+    fits["arrays"] = glmle.Poisson(data["count"].to_numpy(), data[["x", "z"]].to_numpy()).fit()
+    fits["function"] = glmle.maximize(lambda p: -np.sum((p - 1) ** 2), {"a": 0, "b": 0})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", glmle.SeparationWarning)
+        fits["limit"] = build("poisson", data.assign(count=data["count"] * (data.g != "a")), "x + I(2 * x) + g").fit()
+    folder.mkdir()
+    for name, fit in fits.items():
+        fit.save(folder / f"{name}.pickle")
+    (folder / "expected.json").write_text(json.dumps({name: figures(fit) for name, fit in fits.items()}) + "\n")
+
+
+if __name__ == "__main__":
+    save_all(FOLDER / f"format{FORMAT}")
