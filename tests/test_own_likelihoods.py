@@ -173,6 +173,38 @@ def test_maximize_with_derivatives_and_the_math_module():
     )
 
 
+def test_maximize_with_strongly_correlated_parameters(data):
+    year = 2000 + data.x
+    fit = glmle.maximize(
+        lambda p: np.sum(stats.bernoulli.logpmf(data.binary, special.expit(p[0] + p[1] * year))), [0, 0]
+    )
+
+    assert_same_fit(fit, build("logit", data.assign(x=year), "x").fit(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("mean", [lambda a, b: a + b, lambda a, b: a * b])
+def test_parameters_that_cannot_be_told_apart_have_no_estimate(data, mean):
+    with pytest.raises(glmle.NoEstimateError, match="flat"):
+        glmle.maximize(lambda p: normal([mean(*p), 2], COUNTS), [1, 2])
+    with pytest.raises(glmle.NoEstimateError, match="flat"):
+        glmle.MLE.from_formula(
+            "real ~ x", data, loglike=lambda y, u, v: -((y - mean(u, v)) ** 2), parameters={"v": "~ 1"}
+        ).fit()
+
+
+def test_a_wrong_score_is_caught():
+    with pytest.raises(glmle.DataError, match="not the derivative"):
+        glmle.maximize(lambda p: -((p[0] - 2) ** 2), [0], score=lambda p: -2 * (p - 1))
+
+
+def test_bounds_do_not_hide_a_negative_log_likelihood():
+    uniform = glmle.maximize(lambda p: -len(COUNTS) * np.log(p[0]), [20], bounds=[(COUNTS.max(), None)])
+
+    assert uniform.params.iloc[0] == COUNTS.max()
+    with pytest.raises(glmle.NoEstimateError, match="negative log-likelihood"):
+        glmle.maximize(lambda p: -stats.poisson.logpmf(COUNTS, p[0]).sum(), [5], bounds=[(1, 30)])
+
+
 def test_maximize_within_bounds():
     held = glmle.maximize(normal, {"mean": 5, "sd": 1}, args=(COUNTS,), bounds={"mean": (None, 9), "sd": (0, None)})
     freed = glmle.maximize(normal, [9, 1], args=(COUNTS,), bounds=[(9, 20), (1, 5)])

@@ -52,14 +52,16 @@ class Uncertainty:
 
     def of(self, contrasts: Array) -> Array:
         """The covariance of some contrasts, NaN for those that have no Wald error."""
-        working = contrasts @ self.estimate.coordinates.transform
-        return self._masked(working @ self.covariance.matrix @ working.T, contrasts)
+        with np.errstate(all="ignore"):
+            working = contrasts @ self.estimate.coordinates.transform
+            return self._masked(working @ self.covariance.matrix @ working.T, contrasts)
 
     def errors(self, contrasts: Array | None = None) -> Array:
         """The standard errors of some contrasts, or of the parameters."""
         transform = self.estimate.coordinates.transform
-        working = transform if contrasts is None else contrasts @ transform
-        errors = np.sqrt(np.abs(_quadratic_forms(working, self.covariance.matrix)))
+        with np.errstate(all="ignore"):
+            working = transform if contrasts is None else contrasts @ transform
+            errors = np.sqrt(np.abs(_quadratic_forms(working, self.covariance.matrix)))
         if not self.estimate.is_regular:
             errors[~self.estimate.has_wald_error(np.eye(len(transform)) if contrasts is None else contrasts)] = np.nan
         return errors

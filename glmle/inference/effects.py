@@ -118,7 +118,8 @@ def average(
     def of_part(part: Part) -> list[Array]:
         return job.of_part(fitted_part(recipe, _at_values(recipe, part, stated), quantity, given))
 
-    weight, lines = add_up(dataset.parts_with(x for x in given.values() if isinstance(x, str)).collect(of_part))
+    with np.errstate(all="ignore"):
+        weight, lines = add_up(dataset.parts_with(x for x in given.values() if isinstance(x, str)).collect(of_part))
     _settle_aliases(fit, movers, lines)
     return [label for effect in chosen for label in effect.labels], lines[:, 0] / weight, lines[:, 1:] / weight
 

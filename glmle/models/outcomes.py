@@ -137,7 +137,7 @@ def _natural_success(name: str, levels: list[Any], declared: bool) -> Any:
     for no, yes in AFFIRMATIVE.items():
         if len(spelt) == len(levels) and set(spelt) <= {no, yes}:
             return spelt.get(yes, yes)
-    raise DataError(f"{name} has the labels {levels}. Say which one is success, as in success={levels[0]!r}.")
+    raise DataError(f"{name} has the labels {levels}. Name the one that is success with success=.")
 
 
 @dataclass

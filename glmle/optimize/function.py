@@ -12,7 +12,7 @@ from glmle.distributions.numerical import choose_step, differentiate
 from glmle.errors import NoEstimateError, NotFiniteError
 from glmle.likelihood import Coordinates, Point, pairs
 from glmle.optimize.estimate import Estimate, estimate_at
-from glmle.optimize.newton import MOST_ITERATIONS, Newton, Path, whitening
+from glmle.optimize.newton import MOST_ITERATIONS, Newton, Path, newton_step, whitening
 from glmle.optimize.request import Request
 from glmle.optimize.verdicts import confirm_curvature, failure
 
@@ -57,20 +57,29 @@ class FunctionObjective:
         score = None if problem.score is None else problem.score(params)[free]
         if score is not None and problem.hessian is not None:
             return Point(theta, value, score, -problem.hessian(params)[np.ix_(free, free)])
-        steps = [self._step(theta, value, axis) for axis in np.eye(size)]
-        numerical, _ = differentiate(lambda at: self.value(np.array(at)), list(theta), steps)
-        hessian = np.empty((size, size))
-        for (a, b), entry in zip(pairs(size), numerical.hessian):
-            hessian[a, b] = hessian[b, a] = entry
-        if problem.hessian is not None:
-            hessian = problem.hessian(params)[np.ix_(free, free)]
-        return Point(theta, value, np.array(numerical.score) if score is None else score, -hessian)
+        numerical = self._numerical(theta, value, np.eye(size))
+        if numerical.is_finite and np.abs((axes := whitening(numerical.information))[1]).min() < 1e-3:
+            # Along strongly correlated parameters the differences cancel, so they are taken again where they do not.
+            again = self._numerical(theta, value, axes[0])
+            numerical = again if again.is_finite else numerical
+        information = numerical.information if problem.hessian is None else -problem.hessian(params)[np.ix_(free, free)]
+        return Point(theta, value, numerical.score if score is None else score, information)
 
-    def _step(self, theta: Array, value: float, axis: Array) -> float:
+    def _numerical(self, theta: Array, value: float, axes: Array) -> Point:
+        """Derivatives by differences along the columns of `axes`."""
+        size, back = len(theta), np.linalg.inv(axes)
+        steps = [self._step(theta, value, axis, abs(float(along @ theta))) for axis, along in zip(axes.T, back)]
+        found, _ = differentiate(lambda at: self.value(theta + axes @ np.array(at)), [0.0] * size, steps)
+        hessian = np.empty((size, size))
+        for (a, b), entry in zip(pairs(size), found.hessian):
+            hessian[a, b] = hessian[b, a] = entry
+        return Point(theta, value, np.array(found.score) @ back, -back.T @ hessian @ back)
+
+    def _step(self, theta: Array, value: float, axis: Array, magnitude: float) -> float:
         def shifted(shifts: Array) -> Array:
             return np.array([self.value(theta + shift * axis) for shift in shifts])
 
-        return choose_step(shifted, np.array(value), abs(float(theta @ axis))) / 2
+        return choose_step(shifted, np.array(value), magnitude) / 2
 
     def dispersion(self, point: Point) -> float:
         return 1.0
@@ -112,14 +121,21 @@ def solve_function(problem: FunctionProblem, request: Request) -> Estimate:
         if landing is None:
             path: Path = [(coordinates.theta(params), value) for params, value in trace]
             edge = np.eye(len(params))[list(bound)] if bound else None
-            if edge is not None and len(start.theta) and whitening(start.information)[1][-1] < 0:
-                raise NoEstimateError("The function curves upwards.")
+            if bound and not request.fixed and _has_an_inner_minimum(problem):
+                raise NoEstimateError("The function has a minimum inside its bounds, and rises to one of them.")
             estimate = replace(estimate_at(coordinates, ascent.point, path), edge=edge)
-            confirm_curvature(objective, estimate)
+            confirm_curvature(objective, estimate, supplied=bool(problem.score or problem.hessian))
             return estimate
         params = landing
         trace.append((params, problem.value(params)))
     raise failure(ascent, coordinates, cut_short=True)
+
+
+def _has_an_inner_minimum(problem: FunctionProblem) -> bool:
+    """As a negative log-likelihood has. A true one may also curve upwards, but then it keeps falling."""
+    negated = replace(problem, loglike=lambda params: -problem.loglike(params), score=None, hessian=None).objective({})
+    start = negated.point(problem.start)
+    return start.is_finite and newton_step(start)[1] and Newton(negated, start).run(50) == "converged"
 
 
 def _landing(problem: FunctionProblem, coordinates: Coordinates, ascent: Newton) -> Array | None:

@@ -7,7 +7,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
-from glmle.errors import ConvergenceError, NoEstimateError
+from glmle.errors import ConvergenceError, DataError, NoEstimateError
 from glmle.likelihood import Coordinates, Likelihood, Objective, Point
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.newton import FARTHEST, Newton, Path, whitening
@@ -16,16 +16,30 @@ from glmle.optimize.newton import FARTHEST, Newton, Path, whitening
 SUSPICIOUS_VARIANCE = 1e6
 
 
-def confirm_curvature(objective: Objective, estimate: Estimate) -> None:
-    """At a kink, numerical derivatives find a steep curvature that the function lacks a short way off."""
-    point = Point(estimate.theta, estimate.value, estimate.theta, estimate.information)
+def confirm_curvature(objective: Objective, estimate: Estimate, supplied: bool = False) -> None:
+    """Check numerical or `supplied` derivatives against the function itself, a tenth of a standard error away."""
+    theta, information = estimate.theta, estimate.information
+    if not len(theta):
+        return
+    unit = objective.dispersion(Point(theta, estimate.value, theta, information))
+
+    def probe(direction: Array) -> tuple[float, float]:
+        """The slope in standard errors, and the curvature as a share of what the information says."""
+        move = 0.1 * direction * np.sqrt(unit / (direction @ information @ direction))
+        ahead, behind = objective.value(theta + move), objective.value(theta - move)
+        return (ahead - behind) / (0.2 * unit), (2 * estimate.value - ahead - behind) / (0.01 * unit)
+
+    directions, curvatures = whitening(information)
+    if curvatures[0] < 1e-5 and not 0.5 < probe(directions[:, 0])[1] < 2:
+        raise _flat(estimate.coordinates, directions[:, 0])
     for part in estimate.coordinates.slices:
-        if part.stop > part.start:
-            move = np.zeros(len(estimate.theta))
-            move[part] = whitening(estimate.information[part, part])[0].sum(axis=1)
-            move *= 0.1 * np.sqrt(objective.dispersion(point) / (part.stop - part.start))
-            fall = 2 * estimate.value - objective.value(estimate.theta + move) - objective.value(estimate.theta - move)
-            if fall < 0.5 * move @ estimate.information @ move - 1e-12 * abs(estimate.value):
+        if part.stop > part.start and 1e-13 * abs(estimate.value) < 0.01 * unit:
+            direction = np.zeros(len(theta))
+            direction[part] = whitening(information[part, part])[0] @ np.linspace(1, 2, part.stop - part.start)
+            slope, share = probe(direction)
+            if supplied and np.isfinite(share) and (abs(slope) > 0.02 or abs(share - 1) > 0.1):
+                raise DataError("score= or hessian= is not the derivative of loglike. Check it, or leave it out.")
+            if share < 0.5:
                 raise NoEstimateError("The likelihood has a kink at its maximum, so it gives no standard errors.")
 
 
@@ -38,9 +52,12 @@ def failure(ascent: Newton, coordinates: Coordinates, *, cut_short: bool) -> Exc
         return not_converged(f"Newton's method stopped after {ascent.iterations} steps", coordinates, ascent.path)
     directions, curvatures = whitening(ascent.point.information)
     latest = ascent.path[-1][0] - ascent.path[max(ascent.iterations - 5, 0)][0]
-    adrift = directions[:, 0] if curvatures[0] < 1e-9 or not latest.any() else latest
+    return _flat(coordinates, directions[:, 0] if curvatures[0] < 1e-9 or not latest.any() else latest)
+
+
+def _flat(coordinates: Coordinates, direction: Array) -> NoEstimateError:
     sizes = np.concatenate([basis.sizes for basis in coordinates.bases])
-    movement = np.abs(coordinates.transform @ adrift) * sizes
+    movement = np.abs(coordinates.transform @ direction) * sizes
     return NoEstimateError(
         "The likelihood has no maximum: it is flat, or keeps rising ever more slowly as parameters run to infinity.",
         np.flatnonzero(movement > 0.01 * movement.max()),

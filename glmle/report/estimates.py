@@ -75,7 +75,7 @@ class MarginalEffects:
     ) -> None:
         self._gradients, self._uncertainty, self._reference, self._title = gradients, uncertainty, reference, title
         self.results = results
-        self.margeff = pd.Series(values + uncertainty.estimate.departures(gradients), index=labels)
+        self.margeff = pd.Series(values, index=labels) + uncertainty.estimate.departures(gradients)
         self.margeff_se = pd.Series(uncertainty.errors(gradients), index=labels)
 
     @cached_property
