@@ -244,6 +244,14 @@ def test_the_edge_is_found_in_large_units_and_with_a_row_of_zeros():
     assert_allclose(through_zero.params, [2, -2])
 
 
+def test_a_row_of_zeros_on_the_edge_adds_no_information():
+    fit = glmle.GLM.from_formula(
+        "y ~ 0 + x", {"x": [0, 1, 3, 3], "y": [0, 0, 0, 1]}, family="poisson", link="identity"
+    ).fit()
+
+    assert_allclose([fit.params["x"], fit.bse["x"]], [1 / 7, 1 / 7])
+
+
 def test_an_offset_that_leaves_the_domain_needs_no_start(data):
     fit = glmle.GLM.from_formula("count ~ z + offset(-3 * z + o)", data, family="poisson", link="identity").fit()
     plain = glmle.GLM.from_formula("count ~ z + offset(o)", data, family="poisson", link="identity").fit()

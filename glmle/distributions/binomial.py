@@ -65,10 +65,6 @@ class Binomial(Family):
     def row_variance(self, eta: PerRow) -> PerRow:
         return self.link.mean(eta) * self._complement(eta)
 
-    def unit_information(self, eta: PerRow) -> PerRow:
-        slope, variance = self.link.jet(eta)[1], self.row_variance(eta)
-        return np.where(variance > 0, slope * (slope / variance), 0.0)
-
     def error(self, response: Response, eta: PerRow) -> Array:
         return response["y"] * self._complement(eta) - (1 - response["y"]) * self.link.mean(eta)
 

@@ -84,8 +84,9 @@ class Family(Distribution):
         return (response.get("size", 1.0) * self.unit_information(etas[0]),)
 
     def unit_information(self, eta: PerRow) -> PerRow:
-        mean, slope, _ = self.link.jet(eta)
-        return np.where(slope == 0, 0.0, slope * (slope / self.variance(mean)))
+        # A row with no variance is certain, or is held on the edge by a row of zeros, and tells nothing.
+        slope, variance = self.link.jet(eta)[1], self.row_variance(eta)
+        return np.where((slope != 0) & (variance > 0), slope * (slope / variance), 0.0)
 
     def working_response(self, response: Response) -> Array:
         return self.guess_from(self.initial_mean(response))
