@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,11 +41,15 @@ class Point(NamedTuple):
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.value + self.score.sum() + self.information.sum()))
+        return math.isfinite(self.value + self.score.sum() + self.information.sum())
 
 
 class Objective(Protocol):
     """What an optimiser needs."""
+
+    @property
+    def ends_in_log_scale(self) -> bool:
+        """Whether theta is the coefficients of a location, then the logarithm of one scale for all rows."""
 
     def point(self, theta: Array, information: Array | None = None) -> Point:
         """The derivatives at theta. It may borrow `information` instead of computing its own."""
@@ -144,18 +149,18 @@ class Coordinates:
 
     def matrix(self, blocks: list[Block], triangle: Sequence[PerRow]) -> Array:
         """The sum over rows of w x x', given w for each pair of predictors."""
-        products = [
-            blocks[a].cross(blocks[b], weights)[grid(self.bases[a].free, self.bases[b].free)]
-            for (a, b), weights in zip(pairs(len(blocks)), triangle)
-        ]
         if len(blocks) == 1:
-            return products[0]
+            return self._kept(blocks[0].cross(blocks[0], triangle[0]), 0, 0)
         matrix = np.empty((self.slices[-1].stop, self.slices[-1].stop))
-        for (a, b), product in zip(pairs(len(blocks)), products):
-            matrix[self.slices[a], self.slices[b]] = product
+        for (a, b), weights in zip(pairs(len(blocks)), triangle):
+            product = matrix[self.slices[a], self.slices[b]] = self._kept(blocks[a].cross(blocks[b], weights), a, b)
             if a != b:
                 matrix[self.slices[b], self.slices[a]] = product.T
         return matrix
+
+    def _kept(self, product: Array, a: int, b: int) -> Array:
+        first, second = self.bases[a], self.bases[b]
+        return product if first.is_whole and second.is_whole else product[grid(first.free, second.free)]
 
     def quadratic(self, blocks: list[Block], matrix: Array, a: int, b: int) -> PerRow:
         """Each row's x' M x between two predictors, for a matrix in theta."""
@@ -190,6 +195,12 @@ class Likelihood:
 
     problem: Problem
     coordinates: Coordinates
+
+    @property
+    def ends_in_log_scale(self) -> bool:
+        distribution, last = self.problem.distribution, self.coordinates.bases[-1]
+        constant = len(last.free) == len(last.origin) == 1 and self.problem.columns[-1].intercept == 0
+        return constant and distribution.is_location_scale
 
     def sum(self, theta: Array, function: Callable[[Rows, list[Block], list[PerRow]], Sequence[PerRow]]) -> list:
         """Add up `function(rows, blocks, etas)` over the blocks."""
@@ -238,7 +249,7 @@ class Likelihood:
         # Far from the maximum, a scale or shape can leap to where the likelihood is flat.
         fraction = 1.0
         for basis, part in zip(self.coordinates.bases[1:], self.coordinates.slices[1:]):
-            move = np.sqrt(abs(step[part] @ basis.gram @ step[part]))
+            move = abs(basis.gram.dot(step[part]).dot(step[part])) ** 0.5
             if move > 2:
                 fraction = min(fraction, (2 + np.sqrt(abs(theta[part] @ basis.gram @ theta[part])) / 2) / move)
         return fraction

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,11 +61,18 @@ class Basis:
     # The root mean square of each of the design's columns.
     sizes: Array
 
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether theta multiplies every column of a loaded block, in order."""
+        return len(self.free) == len(self.origin) and not self.derived.size
+
     def load(self, design: Design) -> Block:
         return design.load(self.centers, self.derived)
 
     def expand(self, theta: Array) -> Array:
         """The coefficients of a loaded block."""
+        if self.is_whole:
+            return theta
         coefficients = np.zeros(len(self.origin) + self.derived.shape[1])
         coefficients[: len(self.origin)] = self.origin
         coefficients[self.free] = theta
@@ -75,7 +83,8 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
     """The basis of one predictor, with the coefficients in `fixed` held at their values."""
     width = len(columns.order)
     origin = np.zeros(width)
-    origin[list(fixed)] = list(fixed.values())
+    for j, value in fixed.items():
+        origin[j] = value
     kept = np.array([j for j in columns.order if j not in fixed], dtype=np.intp) if fixed else columns.order
     if width == 1 and columns.intercept == 0 and not fixed:
         one, none = np.ones((1, 1)), np.zeros((1, 0))
@@ -84,25 +93,24 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
     centers = np.zeros(width)
     if columns.intercept is not None and columns.intercept not in fixed and len(columns.numeric):
         middles = sample.gather(lambda rows: _middle_values(rows.designs[predictor]))
-        centers[columns.numeric] = np.sort(middles, axis=0)[len(middles) // 2, columns.numeric]
-        centers[list(fixed)] = 0
+        middle = middles[0] if len(middles) == 1 else np.sort(middles, axis=0)[len(middles) // 2]
+        centered = [j for j in columns.numeric if j not in fixed] if fixed else columns.numeric
+        centers[centered] = middle[centered]
 
     # Each working column as a combination of the centred ones, and how often it was replaced by a residual.
     combinations = np.eye(width)
     refinements = np.zeros(width, dtype=int)
     dependent: list[int] = []
     for round_ in range(MOST_ROUNDS):
-        own = refinements[kept] > 0
-        residuals = kept[own]
-        derived = combinations[:, residuals]
-        free = kept.copy()
-        free[own] = width + np.arange(len(residuals))
+        own = np.flatnonzero(refinements[kept])
+        derived, free = combinations.take(kept[own], axis=1), kept.copy()
+        free[own] = range(width, width + len(own))
         whole = _mean_products(sample, predictor, centers, derived)
         if not round_:
             spreads = np.sqrt(whole.diagonal())
             sizes = spreads + np.abs(centers)
         cancelled = sizes[kept]
-        cancelled[own] = sizes @ np.abs(derived)
+        cancelled[own] = sizes.dot(np.abs(derived))
         # R's tolerance waits until a residual has been refined, so that its null vector is accurate.
         nothing = np.maximum(RELATIVE_TOLERANCE * spreads[kept] * (refinements[kept] > 1), ROUNDING * cancelled)
         gone, suspects = _examine(whole, free, nothing**2)
@@ -119,19 +127,24 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
             break
 
     # In the design's own order, theta's share of a product is usually all of it, with nothing to copy.
-    by_position = np.argsort(kept)
-    kept, free, order = kept[by_position], free[by_position], np.argsort(by_position)
-    transform, null, gram = combinations[:, as_run(kept)], combinations[:, dependent], whole[grid(free, free)]
+    by_position = kept.argsort()
+    kept, free, order = kept[by_position], free[by_position], by_position.argsort()
+    transform, null, gram = (
+        combinations[:, as_run(kept)],
+        combinations.take(np.array(dependent, dtype=np.intp), axis=1),
+        whole[grid(free, free)],
+    )
+    sizes[sizes == 0] = 1
     if dependent:
         share = np.abs(null) * spreads[:, None]
         noise = share < 1e-13 * share.max(axis=0)
         noise[dependent, np.arange(len(dependent))] = False
         null[noise] = 0
-    if centers.any():
-        transform[columns.intercept] -= centers @ transform
-        null[columns.intercept] = cancelling_product(np.eye(1, width, columns.intercept or 0) - centers, null, 1e-13)
-    sizes = np.where(sizes > 0, sizes, 1.0)
-    null /= sizes @ np.abs(null)
+        if columns.intercept is not None:
+            null[columns.intercept] = cancelling_product(np.eye(1, width, columns.intercept) - centers, null, 1e-13)
+        null /= sizes @ np.abs(null)
+    if columns.intercept is not None:
+        transform[columns.intercept] -= centers.dot(transform)
     return Basis(
         centers, derived, free, kept, order, origin, transform, gram, np.array(dependent, dtype=np.intp), null, sizes
     )
@@ -167,7 +180,7 @@ def _mean_products(sample: Sample, predictor: int, centers: Array, derived: Arra
 
 def _examine(products: Array, chosen: Array, nothing: Array) -> tuple[list[int], dict[int, Array]]:
     """The chosen columns that are nothing, and for each suspect its regression on the sound ones before it."""
-    count, diagonal, by_position = len(chosen), products.diagonal()[chosen], np.argsort(chosen)
+    count, diagonal, by_position = len(chosen), products.diagonal()[chosen], chosen.argsort()
     least = np.maximum(SUSPECT_SHARE * diagonal, nothing)
     # If all the other columns leave enough of each one, so do the earlier ones.
     solver = inverse(products[grid(chosen[by_position], chosen[by_position])])

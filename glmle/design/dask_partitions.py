@@ -58,7 +58,8 @@ class Progress:
             if time.monotonic() - started > SECONDS_BEFORE_PROGRESS:
                 if bar is None:
                     bar = tqdm(bar_format="glmle: {n} passes over the data", leave=False, miniters=0)
-                bar.update(seen - bar.n)
+                if seen > bar.n:
+                    bar.update(seen - bar.n)
         if bar is not None:
             bar.close()
 

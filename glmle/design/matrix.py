@@ -141,6 +141,8 @@ class Block:
 
     def __init__(self, size: int, width: int, stack: Array, positions: Array, coded: list[Coded]) -> None:
         self.size, self.width, self.stack, self.positions, self.coded = size, width, stack, positions, coded
+        # With nothing but numeric columns in their own order, the stack is the design.
+        self.in_order = not coded and positions.tolist() == list(range(width))
 
     def matvec(self, coefficients: Array) -> PerRow:
         """X b."""
@@ -152,6 +154,8 @@ class Block:
     def rmatvec(self, values: PerRow) -> Array:
         """X' v."""
         values = for_each_row(values, self.size)
+        if self.in_order:
+            return np.dot(self.stack, values)
         product = np.empty(self.width)
         product[self.positions] = np.dot(self.stack, values)
         for part in self.coded:
@@ -161,8 +165,10 @@ class Block:
     def cross(self, other: Block, weights: PerRow) -> Array:
         """X' diag(w) Z."""
         if isinstance(other, ConstantBlock):
-            return np.repeat(self.rmatvec(weights)[:, None], other.width, axis=1)
+            return self.rmatvec(weights)[:, None][:, : other.width]
         weights = for_each_row(weights, self.size)
+        if self.in_order and other.in_order:
+            return weighted_products(self.stack, other.stack, weights)
         product = np.zeros((self.width, other.width))
         product[grid(self.positions, other.positions)] = weighted_products(self.stack, other.stack, weights)
         for part in other.coded:
@@ -230,6 +236,7 @@ class ConstantBlock(Block):
 
     def __init__(self, size: int, width: int, positions: Array) -> None:
         self.size, self.width, self.positions, self.coded = size, width, positions, []
+        self.in_order = True
 
     @property
     def stack(self) -> Array:  # type: ignore[override]

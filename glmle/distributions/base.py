@@ -47,6 +47,9 @@ class Distribution(ABC):
     # Only its values are known: the start is the best of several guesses, and derivatives are numerical.
     is_opaque = False
 
+    # The predictors are a location and the logarithm of a scale.
+    is_location_scale = False
+
     # The log-likelihood is minus half a deviance, still to be divided by a dispersion.
     free_dispersion = False
 

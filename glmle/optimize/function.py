@@ -45,6 +45,7 @@ class FunctionProblem:
 class FunctionObjective:
     problem: FunctionProblem
     coordinates: Coordinates
+    ends_in_log_scale = False
 
     def value(self, theta: Array) -> float:
         return self.problem.value(self.coordinates.params(theta))

@@ -54,6 +54,7 @@ class Newton:
         borrow: bool = False,
     ) -> None:
         self.objective, self.most_drift, self.tol, self.may_borrow = objective, drift, tol, borrow
+        self.olsen = objective.ends_in_log_scale
         self.status: Status = "running"
         self.maximum_exists = False
         self.path: Path = []
@@ -69,9 +70,15 @@ class Newton:
     def _arrive(self, point: Point) -> None:
         self.point = point
         self.path.append((point.theta, point.value))
-        self.step, self.concave = newton_step(point)
+        information = point.information
+        if self.olsen:
+            # The second derivatives of the change of coordinates, which vanish with the score.
+            information = information.copy()
+            information[-1] -= point.score
+            information[:-1, -1] -= point.score[:-1]
+        self.step, self.concave = newton_step(Point(point.theta, point.value, point.score, information))
         self.dispersion = self.objective.dispersion(point)
-        self.gain = max(float(point.score @ self.step), 0.0)
+        self.gain = max(float(point.score.dot(self.step)), 0.0)
         # How far away the maximum appears to be, in standard errors.
         self.previous_distance = self.distance
         self.distance = (self.gain / self.dispersion) ** 0.5
@@ -98,22 +105,19 @@ class Newton:
                 downhill = directions[:, 0] @ point.score < 0
                 step, gain = directions[:, 0] * (-1 if downhill else 1) * self.dispersion**0.5, 0.0
                 distance = 1.0
-        # Near the maximum, or where the slope vanishes as predicted, a small fall can only be rounding error.
-        near = distance < FARTHEST and self.concave
-        rounding = 1e-14 * np.abs(point.information.diagonal()) @ (point.theta**2 + 1) + near * 1e-3 * self.dispersion
         fraction = self.objective.longest_fraction(point.theta, step)
         if fraction < 0.1 and gain:
             # Shortening the whole step for the sake of one flat direction would stall the others.
             step, _ = newton_step(point._replace(information=point.information + self.objective.damping(point)))
             gain, fraction = float(point.score @ step), self.objective.longest_fraction(point.theta, step)
+        if self.olsen and fraction * step[-1] > 0.75:
+            fraction = 0.75 / step[-1]
         borrow = self._should_borrow()
         for _ in range(150):
-            theta = point.theta + fraction * step
+            theta = self._moved(fraction * step)
             trial = self.objective.point(theta, point.information if borrow and fraction == 1 else None)
             rise = trial.value - point.value
-            as_predicted = near or (self.concave and abs(trial.score @ step) < 0.1 * gain)
-            noise = 1e-14 * abs(point.value) + (min(rounding, 1 + gain) if as_predicted else 0)
-            if trial.is_finite and rise >= 1e-3 * fraction * gain - noise:
+            if trial.is_finite and (rise >= 1e-3 * fraction * gain or -rise <= self._noise(trial, step)):
                 # Down the steep side of an exponential, Newton's steps are far too short.
                 crawling = self.iterations >= 5 and distance > 1 and 0.3 * gain < trial.score @ step < gain
                 if crawling and fraction == 1:
@@ -126,6 +130,23 @@ class Newton:
                 break
         self.status = "stalled"
         return 0.0
+
+    def _noise(self, trial: Point, step: Array) -> float:
+        """Near the maximum, or where the slope vanishes as predicted, a small fall can only be rounding error."""
+        point, near = self.point, self.distance < FARTHEST
+        noise = 1e-14 * abs(point.value)
+        if self.concave and (near or abs(trial.score @ step) < 0.1 * self.gain):
+            rounding = 1e-14 * np.abs(point.information.diagonal()) @ (point.theta**2 + 1)
+            noise += min(rounding + near * 1e-3 * self.dispersion, 1 + self.gain)
+        return noise
+
+    def _moved(self, step: Array) -> Array:
+        """A step is straight in coefficients over scale and inverse scale, where Olsen showed a Tobit to be concave."""
+        if not self.olsen:
+            return self.point.theta + step
+        moved = self.point.theta + step / (1 - step[-1])
+        moved[-1] = self.point.theta[-1] - np.log1p(-step[-1])
+        return moved
 
     def _should_borrow(self) -> bool:
         """On many rows the information is half the cost of a pass, and barely changes near the maximum."""
@@ -176,6 +197,6 @@ class Newton:
 
 def _drift(before: Array, after: Array, step: Array) -> float:
     """The relative change in curvature, along each axis and along the coming step."""
-    axes = np.abs(before.diagonal() / after.diagonal() - 1).max(initial=0)
-    curvature = step @ after @ step
-    return float(max(axes, abs(step @ before @ step / curvature - 1)) if curvature > 0 else axes)
+    axes = abs(before.diagonal() / after.diagonal() - 1).max(initial=0)
+    curvature = after.dot(step).dot(step)
+    return float(max(axes, abs(before.dot(step).dot(step) / curvature - 1)) if curvature > 0 else axes)

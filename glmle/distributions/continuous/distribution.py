@@ -34,6 +34,7 @@ class CensoredDistribution(Distribution):
         self.law = law
         self.predictors = law.predictors
         self.multimodal = law.multimodal
+        self.is_location_scale = law.predictors[-1] == "log_scale"
 
     def prepare(self, response: Response) -> Observations:
         lower = response["lower"]
@@ -67,8 +68,7 @@ class CensoredDistribution(Distribution):
         lower, upper = self.law.to_axis(lower), self.law.to_axis(upper)
         with np.errstate(invalid="ignore"):
             guess = lower / 2 + upper / 2
-        amend([guess], lower == -np.inf, lambda end: [end], upper)
-        amend([guess], upper == np.inf, lambda end: [end], lower)
+        guess = np.where(lower == -np.inf, upper, np.where(upper == np.inf, lower, guess))
         known = np.isfinite(guess)
         if not known.all():
             guess[~known] = guess[known].mean() if known.any() else 0.0
