@@ -72,7 +72,7 @@ def _counterpart(fit: Fit, response: Mapping[str, Any]) -> tuple[Any, Array, lis
         return families.NegativeBinomial(alpha=alpha) if alpha else families.Poisson(), response["y"], [note]
     if not isinstance(distribution, CensoredDistribution):
         raise DataError("No GLM corresponds to a likelihood of your own. Pass a fitted statsmodels result or a table.")
-    y, law = distribution.working_response(response), distribution.law
+    y, law = distribution.recorded(response), distribution.law
     notes = ["The GLM estimates its dispersion from Pearson residuals on n - p degrees of freedom."]
     if np.any(response["lower"] != response["upper"]) or len(response) > 2:
         notes = ["The GLM ignores the censoring and truncation, taking each row as exact at its recorded value."]

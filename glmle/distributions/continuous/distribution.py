@@ -62,6 +62,16 @@ class CensoredDistribution(Distribution):
         return information if len(self.predictors) == 2 else information[:1]
 
     def working_response(self, response: Response) -> Array:
+        guess, lower, upper = self.recorded(response), response["lower"], response["upper"]
+        if lower is upper or self.multimodal:
+            return guess
+        # A censored row typically lies about one standard deviation beyond its limit.
+        centered = guess - guess.sum() / len(guess)
+        beyond = (centered.dot(centered) / len(guess)) ** 0.5
+        return guess + beyond * np.subtract(upper == np.inf, lower == -np.inf, dtype=float)
+
+    def recorded(self, response: Response) -> Array:
+        """Each row's value on the scale of eta: its limit if it has one, or the middle of its interval."""
         lower, upper = response["lower"], response["upper"]
         if lower is upper:
             return self.law.to_axis(lower)
@@ -98,7 +108,7 @@ class CensoredDistribution(Distribution):
         if len(self.predictors) == 1:
             return False
         # A logarithm carries its argument's relative rounding error, however small it is itself.
-        size = np.abs(self.working_response(response)).max(initial=float(self.law.positive))
+        size = np.abs(self.recorded(response)).max(initial=float(self.law.positive))
         return bool(np.any(self.law.spread(etas[1]) <= max(_ROUNDING * size, _SMALLEST_SPREAD)))
 
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
