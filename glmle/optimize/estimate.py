@@ -144,8 +144,10 @@ class Estimate:
 
     def invert(self, information: Array) -> Array:
         """The covariance of theta that an information matrix implies, along the edge if there is one."""
-        face = None if self.edge is None else null_space(cancelling_product(self.edge, self.coordinates.transform))
-        if face is not None:
+        face = None
+        if self.edge is not None and len(information):
+            sizes = np.sqrt(np.concatenate([basis.gram.diagonal() for basis in self.coordinates.bases]))
+            face = null_space(cancelling_product(self.edge, self.coordinates.transform) / sizes) / sizes[:, None]
             information = face.T @ information @ face
         covariance = inverse(information)
         if covariance is None:
