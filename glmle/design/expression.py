@@ -92,6 +92,10 @@ class Expression:
         return [key for key, name in calls.items() if _transform_class(self.scope.get(key, KNOWN.get(name)))]
 
     @property
+    def has_summaries(self) -> bool:
+        return not self.bare and parse_expression(self.text).has_summaries
+
+    @property
     def needed_columns(self) -> list[str]:
         """The columns whose missing values make a row incomplete."""
         exempt = () if self.bare else parse_expression(self.text).may_be_missing

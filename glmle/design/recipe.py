@@ -16,7 +16,6 @@ from glmle.design.matrix import for_each_row
 from glmle.design.partitions import Partitions
 from glmle.design.reading import Reading, Variable, finish, read
 from glmle.design.rows import Rows
-from glmle.design.syntax import parse_expression
 from glmle.design.table import Table
 from glmle.design.transforms import learnt_by
 from glmle.design.values import Labels, Values, as_numbers, sorted_levels
@@ -111,8 +110,7 @@ class Recipe:
         return {
             key: variable
             for key, variable in self.variables.items()
-            if not variable.expression.bare
-            and (variable.expression.stateful_calls or parse_expression(variable.expression.text).has_summaries)
+            if variable.expression.stateful_calls or variable.expression.has_summaries
         }
 
     def repeated(self, table: Table) -> Table:
@@ -170,7 +168,7 @@ class Recipe:
         """Teach each stateful transform all the partitions. In memory, they learn as they are first evaluated."""
         for variable in self.variables.values():
             expression = variable.expression
-            if not expression.bare and parse_expression(expression.text).has_summaries:
+            if expression.has_summaries:
                 raise DataError(
                     f"{expression.text} summarises a column, which on Dask would see one partition at a time. "
                     "Use center() or standardize(), or compute the number first."

@@ -57,7 +57,8 @@ def _without(fit: Fit, terms: list[Term]) -> tuple[float, int]:
         rows = estimate.coordinates.transform[list(held)]
         pull = estimate.inverse_information @ rows.T
         solver = inverse(rows @ pull)
-        if solver is not None and (weights := solver @ estimate.solution[list(held)]) is not None:
+        if solver is not None:
+            weights = solver @ estimate.solution[list(held)]
             near = weights @ estimate.solution[list(held)] < 0.05 * fit.spec.nobs * fit.dispersion
             start = estimate.coordinates.params(estimate.theta - pull @ weights) if near else None
     refit = fit.refit(held, start)

@@ -79,8 +79,8 @@ class Newton:
         self.step, self.concave = newton_step(Point(point.theta, point.value, point.score, information))
         self.dispersion = self.objective.dispersion(point)
         self.gain = max(float(point.score.dot(self.step)), 0.0)
-        # How far away the maximum appears to be, in standard errors.
         self.previous_distance = self.distance
+        # How far away the maximum appears to be, in standard errors.
         self.distance = (self.gain / self.dispersion) ** 0.5
 
     def run(self, until: int, *, within: float = 0.0) -> Status:

@@ -42,16 +42,16 @@ def _constant(likelihood: Likelihood, predictor: int, level: float) -> Array:
     return regress(likelihood, predictor, lambda rows: level)
 
 
-def _moments(likelihood: Likelihood, theta: Array) -> tuple[float, float]:
-    """The mean and root mean square of the working response's residuals."""
+def _spread(likelihood: Likelihood, theta: Array) -> float:
+    """The root mean square of the working response's residuals."""
     distribution = likelihood.problem.distribution
 
     def sums(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
         residuals = distribution.working_response(rows.response) - etas[0]
-        return [rows.total(1.0), rows.total(residuals), rows.total(residuals**2)]
+        return [rows.total(1.0), rows.total(residuals**2)]
 
-    weight, first, second = likelihood.sum(theta, sums)
-    return first / weight, np.sqrt(second / weight)
+    weight, squares = likelihood.sum(theta, sums)
+    return np.sqrt(squares / weight)
 
 
 def initial_theta(likelihood: Likelihood) -> Array:
@@ -60,7 +60,7 @@ def initial_theta(likelihood: Likelihood) -> Array:
     theta = np.zeros(slices[-1].stop)
     theta[slices[0]] = regress(likelihood, 0, lambda rows: distribution.working_response(rows.response))
     if len(slices) > 1 or distribution.is_opaque:
-        spread = _moments(likelihood, theta)[1]
+        spread = _spread(likelihood, theta)
         if distribution.is_opaque:
             return _best_guess(likelihood, theta, spread)
         for predictor, level in enumerate(distribution.start(spread), start=1):
@@ -78,7 +78,7 @@ def cautious_theta(likelihood: Likelihood) -> Array:
     distribution, slices = likelihood.problem.distribution, likelihood.coordinates.slices
     theta = np.zeros(slices[-1].stop)
     theta[slices[0]] = _constant(likelihood, 0, mean_working_response(likelihood))
-    spread = _moments(likelihood, theta)[1]
+    spread = _spread(likelihood, theta)
     for widening in (1, 10, 1e2, 1e4):
         for predictor, level in enumerate(distribution.start(widening * spread), start=1):
             theta[slices[predictor]] = _constant(likelihood, predictor, level)
