@@ -39,7 +39,7 @@ def as_run(positions: Array) -> slice | Array:
     return positions
 
 
-def grid(rows: Array, columns: Array) -> tuple[Any, Any]:
+def submatrix(rows: Array, columns: Array) -> tuple[Any, Any]:
     """An index for a submatrix."""
     if len(rows) * len(columns) > 2_000:
         runs = as_run(rows), as_run(columns)
@@ -55,7 +55,7 @@ class _Arrow:
         self.block, self.rest = block, np.delete(np.arange(len(matrix)), block)
         self.diagonal = matrix.diagonal()[block]
         self.shares = matrix[self.rest, block] / self.diagonal
-        self.complement = matrix[grid(self.rest, self.rest)] - self.shares @ matrix[self.rest, block].T
+        self.complement = matrix[submatrix(self.rest, self.rest)] - self.shares @ matrix[self.rest, block].T
 
     @classmethod
     def of(cls, matrix: Array) -> _Arrow | None:

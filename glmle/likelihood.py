@@ -12,9 +12,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from glmle.algebra import grid
+from glmle.algebra import submatrix
 from glmle.arrays import Array, PerRow
-from glmle.design.basis import Basis, Columns, find_basis
+from glmle.design.basis import Basis, ColumnPlan, find_basis
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows, Sample
 from glmle.distributions.base import Derivatives, Distribution
@@ -129,7 +129,7 @@ class Coordinates:
                 beta = beta - basis.null @ np.linalg.solve(basis.null[basis.dependent], beta[basis.dependent])
             theta, order = np.empty(len(basis.kept)), basis.order
             if len(order):
-                square = basis.transform[grid(basis.kept[order], order)]
+                square = basis.transform[submatrix(basis.kept[order], order)]
                 theta[order] = solve_triangular(square, beta[basis.kept[order]], check_finite=False)
             pieces.append(theta)
         return np.concatenate(pieces)
@@ -139,9 +139,7 @@ class Coordinates:
 
     def etas(self, rows: Rows, blocks: list[Block], theta: Array) -> list[PerRow]:
         etas = [block.matvec(basis.expand(theta[part])) for basis, block, part in zip(self.bases, blocks, self.slices)]
-        if rows.offset is not None:
-            etas[0] = etas[0] + rows.offset
-        return etas
+        return [eta if offset is None else eta + offset for eta, offset in zip(etas, rows.offsets)]
 
     def vector(self, blocks: list[Block], values: Sequence[PerRow]) -> Array:
         """The sum over rows of each predictor's v x."""
@@ -160,12 +158,12 @@ class Coordinates:
 
     def _kept(self, product: Array, a: int, b: int) -> Array:
         first, second = self.bases[a], self.bases[b]
-        return product if first.is_whole and second.is_whole else product[grid(first.free, second.free)]
+        return product if first.is_whole and second.is_whole else product[submatrix(first.free, second.free)]
 
     def quadratic(self, blocks: list[Block], matrix: Array, a: int, b: int) -> PerRow:
         """Each row's x' M x between two predictors, for a matrix in theta."""
         padded = np.zeros((blocks[a].width, blocks[b].width))
-        padded[grid(self.bases[a].free, self.bases[b].free)] = matrix[self.slices[a], self.slices[b]]
+        padded[submatrix(self.bases[a].free, self.bases[b].free)] = matrix[self.slices[a], self.slices[b]]
         return blocks[a].quadratic(blocks[b], padded)
 
 
@@ -175,7 +173,7 @@ class Problem:
 
     distribution: Distribution
     sample: Sample
-    columns: list[Columns]
+    columns: list[ColumnPlan]
 
     def on(self, sample: Sample) -> Problem:
         return replace(self, sample=sample)

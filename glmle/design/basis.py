@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from glmle.algebra import as_run, grid, inverse
+from glmle.algebra import as_run, inverse, submatrix
 from glmle.arrays import Array
 from glmle.design.matrix import Block, Design
 from glmle.design.rows import Rows, Sample
@@ -29,7 +29,7 @@ ROUNDING = 5e-15
 MOST_ROUNDS = 8
 
 
-class Columns(NamedTuple):
+class ColumnPlan(NamedTuple):
     """What the search needs to know about a predictor's columns."""
 
     # Of two dependent columns, the later in this order is given up.
@@ -79,7 +79,7 @@ class Basis:
         return coefficients
 
 
-def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[int, float]) -> Basis:
+def find_basis(sample: Sample, predictor: int, columns: ColumnPlan, fixed: Mapping[int, float]) -> Basis:
     """The basis of one predictor, with the coefficients in `fixed` held at their values."""
     width = len(columns.order)
     origin = np.zeros(width)
@@ -132,7 +132,7 @@ def find_basis(sample: Sample, predictor: int, columns: Columns, fixed: Mapping[
     transform, null, gram = (
         combinations[:, as_run(kept)],
         combinations.take(np.array(dependent, dtype=np.intp), axis=1),
-        whole[grid(free, free)],
+        whole[submatrix(free, free)],
     )
     sizes[sizes == 0] = 1
     if dependent:
@@ -183,11 +183,11 @@ def _examine(products: Array, chosen: Array, nothing: Array) -> tuple[list[int],
     count, diagonal, by_position = len(chosen), products.diagonal()[chosen], chosen.argsort()
     least = np.maximum(SUSPECT_SHARE * diagonal, nothing)
     # If all the other columns leave enough of each one, so do the earlier ones.
-    solver = inverse(products[grid(chosen[by_position], chosen[by_position])])
+    solver = inverse(products[submatrix(chosen[by_position], chosen[by_position])])
     if solver is not None and (solver.diagonal() * least[by_position] < 1).all():
         return [], {}
 
-    gram = products[grid(chosen, chosen)]
+    gram = products[submatrix(chosen, chosen)]
     lower = np.zeros((count, count))
     gone, doubtful = [], []
     for j in range(count):

@@ -15,7 +15,7 @@ import patsy
 from scipy import sparse
 
 from glmle.arrays import Array, PerRow
-from glmle.design.basis import Columns
+from glmle.design.basis import ColumnPlan
 from glmle.design.matrix import Coded, Design
 from glmle.design.values import MOST_COLUMNS
 from glmle.errors import DataError
@@ -82,12 +82,19 @@ class Layout:
             positions[subterm.term] += subterm.positions.tolist()
         return {term: np.array(columns, dtype=np.intp) for term, columns in positions.items()}
 
+    @property
+    def constants(self) -> Array:
+        """The positions of the intercept, or of the columns that stand in for one."""
+        if self.intercept is not None:
+            return np.array([self.intercept])
+        return self.term_positions.get((), np.zeros(0, dtype=np.intp))
+
     @cached_property
-    def columns(self) -> Columns:
+    def columns(self) -> ColumnPlan:
         order = np.concatenate([np.zeros(0, dtype=np.intp), *self.term_positions.values()])
         numeric = {int(group.positions[0]) for group in self._groups if not group.factors}
         later = order[:0] if self.intercept is None else order[order.tolist().index(self.intercept) + 1 :]
-        return Columns(order, self.intercept, np.array([j for j in later if j in numeric], dtype=np.intp))
+        return ColumnPlan(order, self.intercept, np.array([j for j in later if j in numeric], dtype=np.intp))
 
     @cached_property
     def _groups(self) -> list[_Group]:
@@ -190,7 +197,7 @@ def _split(subterm: Subterm) -> list[_Group]:
     for name in categorical:
         own = subterm.codings[name]
         coding = own if coding is None else sparse.csr_array(sparse.kron(own, coding))
-    grid = subterm.positions.reshape(subterm.widths, order="F")
+    table = subterm.positions.reshape(subterm.widths, order="F")
     choices: list[Any] = [
         [slice(None)] if name in subterm.codings else range(width)
         for name, width in zip(subterm.factors, subterm.widths)
@@ -200,7 +207,7 @@ def _split(subterm: Subterm) -> list[_Group]:
             tuple((name, j) for name, j in zip(subterm.factors, index) if name not in subterm.codings),
             categorical,
             coding,
-            np.ravel(grid[index], order="F"),
+            np.ravel(table[index], order="F"),
         )
         for index in product(*choices)
     ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmle.algebra import as_run, grid, weighted_products
+from glmle.algebra import as_run, submatrix, weighted_products
 from glmle.arrays import Array, PerRow
 
 # Two factors with more joint cells than this are cross-tabulated sparsely.
@@ -170,14 +170,15 @@ class Block:
         if self.in_order and other.in_order:
             return weighted_products(self.stack, other.stack, weights)
         product = np.zeros((self.width, other.width))
-        product[grid(self.positions, other.positions)] = weighted_products(self.stack, other.stack, weights)
+        product[submatrix(self.positions, other.positions)] = weighted_products(self.stack, other.stack, weights)
         for part in other.coded:
-            product[grid(self.positions, part.positions)] = part.products(self.stack, weights).T
+            product[submatrix(self.positions, part.positions)] = part.products(self.stack, weights).T
         for index, part in enumerate(self.coded):
             if other is self:
-                product[grid(part.positions, self.positions)] = product[grid(self.positions, part.positions)].T
+                mirrored = product[submatrix(self.positions, part.positions)].T
+                product[submatrix(part.positions, self.positions)] = mirrored
             else:
-                product[grid(part.positions, other.positions)] = part.products(other.stack, weights)
+                product[submatrix(part.positions, other.positions)] = part.products(other.stack, weights)
             for second in other.coded[index:] if other is self else other.coded:
                 table = part.cross(second, weights)
                 _place(product, part.positions, second.positions, table)
@@ -187,15 +188,17 @@ class Block:
 
     def quadratic(self, other: Block, matrix: Array) -> PerRow:
         """The diagonal of X M Z'."""
-        total = np.einsum("ij,ij->j", self.stack, np.dot(matrix[grid(self.positions, other.positions)], other.stack))
+        total = np.einsum(
+            "ij,ij->j", self.stack, np.dot(matrix[submatrix(self.positions, other.positions)], other.stack)
+        )
         sides = [(self, self, matrix + matrix.T)] if other is self else [(self, other, matrix), (other, self, matrix.T)]
         for first, second, inner in sides:
             for part in first.coded:
-                by_cell = part.coding @ inner[grid(part.positions, second.positions)]
+                by_cell = part.coding @ inner[submatrix(part.positions, second.positions)]
                 total += part.times(np.einsum("ij,ji->i", by_cell.take(part.codes, axis=0), second.stack))
         for part in self.coded:
             for paired in other.coded:
-                by_cells = part.coding @ matrix[grid(part.positions, paired.positions)] @ paired.coding.T
+                by_cells = part.coding @ matrix[submatrix(part.positions, paired.positions)] @ paired.coding.T
                 total += paired.times(part.times(by_cells[part.codes, paired.codes]))
         return total
 
@@ -254,7 +257,7 @@ class ConstantBlock(Block):
 
 def _place(matrix: Array, rows: Array, columns: Array, table: Any) -> None:
     if isinstance(table, np.ndarray):
-        matrix[grid(rows, columns)] = table
+        matrix[submatrix(rows, columns)] = table
     else:
         entries = table.tocoo()
         matrix[rows[entries.row], columns[entries.col]] = entries.data

@@ -238,6 +238,10 @@ class Recipe:
                 total = term if total is None else total + term
         return None if total is None else for_each_row(total, reading.table.size)
 
+    def all_offsets(self, reading: Reading) -> list[PerRow]:
+        """What is added to each predictor."""
+        return [self.offset(reading) if reading.table.size else None] + [None] * (len(self.layouts) - 1)
+
     def rows(self, reading: Reading, response: dict[str, PerRow]) -> Rows:
         size = reading.table.size
         if size:
@@ -250,7 +254,7 @@ class Recipe:
                 for name, width in zip(subterm.factors, subterm.widths)
             }
         designs = [layout.design(values, size) for layout in self.layouts]
-        return Rows(size, designs, response, self.offset(reading) if size else None)
+        return Rows(size, designs, response, self.all_offsets(reading))
 
 
 def without_weightless(reading: Reading, weightless: PerRow) -> Reading:

@@ -50,7 +50,8 @@ class Rows:
     size: int
     designs: list[Design]
     response: dict[str, PerRow]
-    offset: PerRow = None
+    # What is added to each predictor; None where nothing is.
+    offsets: list[PerRow]
     # What multiplies each row's log-likelihood: its sampling weight times its count.
     weights: Array | None = None
     # How many times each row occurs.
@@ -65,7 +66,7 @@ class Rows:
             size,
             [design.take(rows, size) for design in self.designs],
             {name: taken[id(values)] for name, values in self.response.items()},
-            take_rows(self.offset, rows),
+            [take_rows(offset, rows) for offset in self.offsets],
             take_rows(self.weights, rows),
             take_rows(self.counts, rows),
             rows,
@@ -122,6 +123,11 @@ class Sample:
     size: int
     # The mean sampling weight, by which the log-likelihood is inflated.
     mass: float = 1.0
+
+    @property
+    def count(self) -> float:
+        """The number of observations, counting frequency weights."""
+        return sum(self.parts.collect(lambda rows: rows.size if rows.counts is None else rows.counts.sum()))
 
     def gather(self, function: Callable[[Rows], Result]) -> list[Result]:
         """One result for each block."""

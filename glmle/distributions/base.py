@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from glmle.arrays import Array, PerRow
 from glmle.errors import DataError
+
+if TYPE_CHECKING:
+    from glmle.distributions.family import Family
 
 # The observed columns of a block of rows, by name. Each distribution documents its own names.
 Response: TypeAlias = Mapping[str, Array]
@@ -28,6 +31,28 @@ class Derivatives(NamedTuple):
     score: tuple[PerRow, ...]
     # Upper triangle, row by row.
     hessian: tuple[PerRow, ...]
+
+
+class DeclaredLimit(NamedTuple):
+    """A simpler law that a distribution becomes as one predictor goes to an infinity in every row."""
+
+    predictor: int
+    # +1 or -1.
+    side: int
+    # What to tell the reader of a fit whose maximum is there.
+    note: str
+
+
+class Counterpart(NamedTuple):
+    """The GLM nearest to a distribution, for comparison."""
+
+    family: str
+    link: str
+    y: Array
+    # How it differs from the distribution.
+    notes: tuple[str, ...] = ()
+    # The negative binomial's 1 / theta.
+    alpha: float | None = None
 
 
 class Distribution(ABC):
@@ -58,6 +83,51 @@ class Distribution(ABC):
 
     # The values of `which` that `quantity` knows.
     quantities: tuple[str, ...] = ()
+
+    # The response takes whole numbers or labels, so that its log-likelihood is that of a probability.
+    is_discrete = False
+
+    # The first predictor is the logarithm of something that grows in proportion to an exposure.
+    takes_exposure = True
+
+    # What the exponentials of the formula's coefficients are; None if they are not ratios.
+    ratio_name: str | None = "ratio"
+
+    # Whether a maximum exists whenever `escape` shows no separation.
+    has_maximum_unless_separated = False
+
+    # Whether leverage is weighted by the expected information, as R does for GLMs, and not by the observed.
+    leverage_is_expected = False
+
+    # The predictors whose intercept is fixed at zero, because the response cannot tell it from the other parameters.
+    without_intercept: tuple[int, ...] = ()
+
+    # The limits at which a maximum may lie, though no row's likelihood need rise towards them.
+    limits: tuple[DeclaredLimit, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """What messages call it. Two distributions of one name are the same law."""
+        return type(self).__name__
+
+    @property
+    def family(self) -> Family | None:
+        """Itself, if it is a GLM family."""
+        return None
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """For each predictor, "location" or "spread". A spread is on a log or similar scale, where 1 is a long step."""
+        return ("location",) + ("spread",) * (len(self.predictors) - 1)
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        """The equation to which each predictor's coefficients belong. Neighbours may share one."""
+        return tuple(range(len(self.predictors)))
+
+    def nests(self, name: str) -> str | None:
+        """Whether the law of that name is a special case "inside" this one, on its "edge", or neither."""
+        return "inside" if name == self.name else None
 
     def prepare(self, response: Response) -> Any:
         """Work that is free of the parameters, done once for each block and handed to `derivatives`."""
@@ -107,6 +177,14 @@ class Distribution(ABC):
         """A prediction. Where the first predictor is infinite, its limit."""
         raise NotImplementedError
 
+    def quantity_needs(self, which: str) -> tuple[str, ...]:
+        """The names of what a prediction reads from its setting."""
+        return ()
+
+    def quantity_interval(self, which: str, etas: Etas, at: Derivatives, margin: Array) -> tuple[PerRow, PerRow] | None:
+        """A prediction's Wald interval, or None to have it formed on the log or logit scale of its range."""
+        return None
+
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
         """The bounds that a prediction cannot leave."""
         return -np.inf, np.inf
@@ -129,3 +207,15 @@ class Distribution(ABC):
     def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
         """Each parameter on its own scale: its value, the predictors that it depends on, and its range."""
         return {}
+
+    def counterpart(self, response: Response, constants: Etas) -> Counterpart:
+        """The nearest GLM. `constants` has the estimate of each predictor that has no covariates."""
+        raise DataError("No GLM corresponds to this likelihood. Pass a fitted statsmodels result or a table.")
+
+    def is_least_squares(self, response: Response) -> bool:
+        """Whether least squares on these rows gives the first predictor's maximum."""
+        return False
+
+    def pooled(self, response: Response, offset: PerRow) -> tuple[PerRow, PerRow] | None:
+        """Terms whose sums have as their ratio the mean that a lone intercept fits, if there are such terms."""
+        return None

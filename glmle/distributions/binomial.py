@@ -20,6 +20,7 @@ class Binomial(Family):
     canonical_link = "logit"
     mean_name = "p"
     mean_range = (0.0, 1.0)
+    is_discrete = has_maximum_unless_separated = True
 
     def variance(self, mean: PerRow) -> PerRow:
         return mean * (1 - mean)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Response, Setting
+from glmle.distributions.base import Counterpart, DeclaredLimit, Derivatives, Distribution, Etas, Response, Setting
 from glmle.distributions.binomial import count_bounds
 from glmle.distributions.family import Family
 from glmle.distributions.links import LINKS, Jet
@@ -20,6 +20,7 @@ LONGEST_TABLE = 10_000
 
 class Poisson(Family):
     canonical_link = "log"
+    is_discrete = has_maximum_unless_separated = True
 
     def variance(self, mean: PerRow) -> PerRow:
         return mean
@@ -51,6 +52,12 @@ class Poisson(Family):
         # Halfway to the mean keeps a zero from dragging the start down, whatever the size of the counts.
         y = response["y"]
         return self.guess_from((y + y.mean()) / 2 if y.any() else y + 0.1)
+
+    def pooled(self, response: Response, offset: PerRow) -> tuple[PerRow, PerRow] | None:
+        if offset is None or self.link.name != "log":
+            return super().pooled(response, offset)
+        size = response.get("size", 1.0)
+        return size * response["y"], size * np.exp(offset)
 
     def escape(self, response: Response) -> Array:
         at_minus, at_plus = self.link.ends
@@ -86,7 +93,21 @@ class NegativeBinomial(Distribution):
     predictors = ("mean", "log_theta")
     quantities = ("mean",)
     poisson = Poisson(LINKS["log"])
-    link = poisson.link
+    is_discrete = leverage_is_expected = True
+    ratio_name = poisson.ratio_name
+    limits = (
+        DeclaredLimit(
+            1, 1, "The counts show no overdispersion, so log_theta is infinite and the fit is the Poisson limit."
+        ),
+    )
+
+    def nests(self, name: str) -> str | None:
+        return "edge" if name == self.poisson.name else super().nests(name)
+
+    def counterpart(self, response: Response, constants: Etas) -> Counterpart:
+        alpha = float(np.exp(-constants[1]))
+        note = "The GLM holds theta at our estimate and uses expected information, so its errors differ."
+        return Counterpart("NegativeBinomial" if alpha else "Poisson", "log", response["y"], (note,), alpha or None)
 
     def prepare(self, response: Response) -> Any:
         return self.poisson.prepare(response)

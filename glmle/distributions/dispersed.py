@@ -43,6 +43,9 @@ class Gaussian(Dispersed):
     def variance(self, mean: PerRow) -> PerRow:
         return 1.0
 
+    def is_least_squares(self, response: Response) -> bool:
+        return self.link.name == "identity"
+
     def in_mean(self, y: Array, mean: PerRow) -> Jet:
         error = y - mean
         return -0.5 * error**2, error, -1.0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Response, Setting
+from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, Response, Setting
 from glmle.distributions.links import Jet, Link
 
 
@@ -19,6 +19,7 @@ class Family(Distribution):
     """
 
     quantities = ("mean",)
+    leverage_is_expected = True
     canonical_link: str
     mean_name = "mean"
     mean_range = (0.0, np.inf)
@@ -30,6 +31,17 @@ class Family(Distribution):
         self.free_dispersion = free_dispersion or quasi
         self.multimodal = link.name == "cauchit"
         self.domain = self._domain()
+        self.takes_exposure = link.name == "log"
+        of_means = "risk ratio" if self.mean_name == "p" else "ratio of means"
+        self.ratio_name = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": of_means}.get(link.name)
+
+    @property
+    def name(self) -> str:
+        return f"{'quasi ' * self.quasi}{type(self).__name__} with link {self.link.name}"
+
+    @property
+    def family(self) -> Family:
+        return self
 
     @property
     def is_canonical(self) -> bool:
@@ -119,6 +131,21 @@ class Family(Distribution):
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives:
         mean, slope, curvature = self.link.jet(self._defined(etas[0]))
         return Derivatives(mean, (slope,), (curvature,))
+
+    def quantity_interval(self, which: str, etas: Etas, at: Derivatives, margin: Array) -> tuple[PerRow, PerRow] | None:
+        if self.link.name == "inverse" and self.mean_range[0] < 0:
+            return None
+        # As R's users do: the predictor's interval, carried through the link.
+        reach = np.where(margin == 0, 0.0, margin / np.abs(at.score[0]))
+        first, second = (self.link.mean(np.clip(etas[0] + side * reach, *self.domain)) for side in (-1, 1))
+        return np.minimum(first, second), np.maximum(first, second)
+
+    def counterpart(self, response: Response, constants: Etas) -> Counterpart:
+        return Counterpart(type(self).__name__, self.link.name, response["y"])
+
+    def pooled(self, response: Response, offset: PerRow) -> tuple[PerRow, PerRow] | None:
+        size = response.get("size", 1.0)
+        return (size * response["y"], size) if offset is None else None
 
     def error(self, response: Response, eta: PerRow) -> Array:
         """The response less its mean."""

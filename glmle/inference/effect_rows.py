@@ -92,8 +92,8 @@ class _Scene:
         self.betas = [estimate.solution[part] for part in estimate.coordinates.param_slices]
         self.setting = {name: self._squash(each) for name, each in rows.response.items()}
         self.etas = [block.matvec(beta) for block, beta in zip(self.blocks, self.betas)]
-        if rows.offset is not None:
-            self.etas[0] = self.etas[0] + self._squash(rows.offset)
+        if rows.offsets[0] is not None:
+            self.etas[0] = self.etas[0] + self._squash(rows.offsets[0])
         self.nulls = (
             [] if estimate.limit is None else [estimate.limit.null[p] for p in estimate.coordinates.param_slices]
         )

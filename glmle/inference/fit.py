@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
-from glmle.design.basis import Columns
+from glmle.design.basis import ColumnPlan
 from glmle.design.dataset import Dataset, Part
+from glmle.design.equation import Equation
+from glmle.design.layout import Layout
 from glmle.design.matrix import Block, Design
 from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
@@ -24,6 +26,19 @@ from glmle.optimize.function import FunctionProblem
 from glmle.optimize.methods import maximum
 from glmle.optimize.request import Request
 from glmle.optimize.solve import informative
+
+
+def equations_of(distribution: Distribution, layouts: list[Layout]) -> list[Equation]:
+    """A model's equations, given the layout of each of its predictors."""
+    equations: list[Equation] = []
+    start = 0
+    for a, (owner, role, layout) in enumerate(zip(distribution.owners, distribution.roles, layouts)):
+        if owner == len(equations):
+            name = distribution.predictors[a] if a else None
+            positions = slice(start, start + len(layout.names))
+            equations.append(Equation(name, role, a, layout, positions, a not in distribution.without_intercept))
+            start = positions.stop
+    return equations
 
 
 @dataclass
@@ -48,7 +63,11 @@ class Specification:
 
     @property
     def family(self) -> Family | None:
-        return self._distribution if isinstance(self._distribution, Family) else None
+        return None if self._distribution is None else self._distribution.family
+
+    @cached_property
+    def equations(self) -> list[Equation]:
+        return [] if self.function else equations_of(self.distribution, self.dataset.recipe.layouts)
 
     @property
     def free_dispersion(self) -> bool:
@@ -134,6 +153,13 @@ class Fit:
         return self._figure("tally", self.spec.dataset.tally)
 
     @property
+    def certain_count(self) -> int:
+        """The number of observations that a limit predicts perfectly."""
+        if self.estimate.limit is None:
+            return 0
+        return self._figure("certain_count", lambda: int(self.spec.nobs - self.likelihood.problem.sample.count))
+
+    @property
     def terms_across_rows(self) -> list[str]:
         return self._figure("terms_across_rows", self.spec.dataset.terms_across_rows)
 
@@ -178,7 +204,7 @@ class Fit:
         """As in R: the offset, with an intercept if the formula has one; and no covariates on the other predictors."""
         problem = self.spec.problem
         widths = [int(self.has_intercept)] + [1] * (len(problem.columns) - 1)
-        columns = [Columns(np.arange(width), 0 if width else None, np.arange(0)) for width in widths]
+        columns = [ColumnPlan(np.arange(width), 0 if width else None, np.arange(0)) for width in widths]
         sample = problem.sample.map(
             lambda rows: replace(rows, designs=[Design.constant(rows.size, width) for width in widths])
         )

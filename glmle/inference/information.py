@@ -10,7 +10,6 @@ from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
-from glmle.distributions.counts import NegativeBinomial
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
 from glmle.likelihood import row_derivatives
@@ -42,7 +41,7 @@ def leverage(fit: Fit) -> RowFunction:
     The weights are the expected information for a GLM family, as in R, and otherwise the observed.
     """
     distribution, estimate = fit.spec.distribution, fit.estimate
-    coordinates, expected = estimate.coordinates, fit.spec.family or isinstance(distribution, NegativeBinomial)
+    coordinates, expected = estimate.coordinates, distribution.leverage_is_expected
     if estimate.edge is not None:
         raise DataError("Leverage is not defined for a maximum on the edge of the domain.")
 

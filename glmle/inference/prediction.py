@@ -24,11 +24,7 @@ from glmle.inference.fit import Fit, Specification
 from glmle.inference.wald import interval_within
 from glmle.likelihood import pairs
 
-LIMITS = ("left", "right", "truncate_left", "truncate_right")
 OFFSETS = ("offset", "exposure")
-# What each prediction needs besides the predictors.
-NEEDS = {"recorded": LIMITS, "conditional": LIMITS, "prob": LIMITS, "quantile": ("p",)}
-NEEDS |= dict.fromkeys(("cdf", "survival", "hazard"), ("time",))
 # In units of the predictor: far enough that every derivative has reached its limit.
 FAR = 1e12
 
@@ -52,7 +48,7 @@ class Quantity:
         )
         quantity = cls(distribution, which)
         check_keywords(f"which={which!r}", given, OFFSETS + quantity.needs)
-        if quantity.needs == LIMITS and not getattr(outcome, "limits_known", True) and not {"left", "right"} & {*given}:
+        if "left" in quantity.needs and not getattr(outcome, "limits_known", True) and not {"left", "right"} & {*given}:
             raise DataError(
                 f"which={which!r} needs the censoring limits, which an event flag or bounds do not give. "
                 "Pass left= or right=, or ask for which='latent'."
@@ -61,7 +57,7 @@ class Quantity:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return NEEDS.get(self.which, ())
+        return self.distribution.quantity_needs(self.which)
 
     @property
     def predictor(self) -> int | None:
@@ -91,14 +87,8 @@ class Quantity:
     def interval(self, etas: Etas, at: Derivatives, margin: Array, setting: Setting) -> tuple[Array, Array]:
         if self.predictor is not None:
             return at.value - margin, at.value + margin
-        lowest, highest = self.distribution.quantity_range(self.which, setting)
-        link = getattr(self.distribution, "link", None)
-        if link is None or (link.name == "inverse" and lowest < 0):
-            return interval_within(at.value, margin, lowest, highest)
-        # As R's users do: the predictor's interval, carried through the link.
-        reach = np.where(margin == 0, 0.0, margin / np.abs(at.score[0]))
-        first, second = (link.mean(np.clip(etas[0] + side * reach, *self.distribution.domain)) for side in (-1, 1))
-        return np.minimum(first, second), np.maximum(first, second)
+        own = self.distribution.quantity_interval(self.which, etas, at, margin)
+        return own or interval_within(at.value, margin, *self.distribution.quantity_range(self.which, setting))
 
 
 def setting_of(reading: Reading, quantity: Quantity) -> dict[str, PerRow]:
@@ -128,7 +118,9 @@ def fitted_part(recipe: Recipe, part: Part, quantity: Quantity, given: Mapping[s
         reading = replace(reading, values=values | stated.values, labels=reading.labels | stated.labels)
     if not part.rows.size:
         return part
-    return Part(reading, replace(part.rows, response=setting_of(reading, quantity), offset=recipe.offset(reading)))
+    return Part(
+        reading, replace(part.rows, response=setting_of(reading, quantity), offsets=recipe.all_offsets(reading))
+    )
 
 
 def _one_row_for_each(table: Table, given: Mapping[str, Any]) -> Table:

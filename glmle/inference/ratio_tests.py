@@ -12,12 +12,9 @@ from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Part
 from glmle.design.matrix import for_each_row
-from glmle.distributions.continuous import CensoredDistribution
-from glmle.distributions.counts import NegativeBinomial, Poisson
-from glmle.distributions.custom import Custom
 from glmle.errors import DataError, check_choice
 from glmle.inference.fit import Fit
-from glmle.optimize.estimate import Estimate, mixed
+from glmle.optimize.estimate import Estimate, blend
 
 
 class Term(NamedTuple):
@@ -29,15 +26,15 @@ class Term(NamedTuple):
 
 def terms_of(fit: Fit) -> list[Term]:
     """Every predictor's terms, in R's order. An intercept has no factors."""
-    layouts, predictors = fit.spec.dataset.recipe.layouts, fit.spec.distribution.predictors
     terms = []
-    for a, (layout, part) in enumerate(zip(layouts, fit.estimate.coordinates.param_slices)):
-        for factors, positions in layout.term_positions.items():
-            constant = positions.tolist() == [layout.intercept]
-            name = layout.names[positions[0]] if constant else ":".join(factors)
-            if a:
-                name = predictors[a] if constant else f"{predictors[a]}:{name}"
-            terms.append(Term(name, a, frozenset(() if constant else factors), positions + part.start))
+    for equation in fit.spec.equations:
+        constants, start = equation.layout.constants.tolist(), equation.positions.start
+        for factors, positions in equation.layout.term_positions.items():
+            if constants and positions.tolist() == constants:
+                name, factors = equation.parameter_names[constants[0]], ()
+            else:
+                name = equation.named(":".join(factors))
+            terms.append(Term(name, equation.predictor, frozenset(factors), positions + start))
     return terms
 
 
@@ -140,27 +137,11 @@ def _fingerprint(fit: Fit) -> int:
 
 def _check_laws(small: Fit, large: Fit) -> bool:
     """Refuse laws that are not nested, and say whether the smaller is on the edge of the larger."""
-
-    def law(fit: Fit) -> str:
-        distribution, family = fit.spec.distribution, fit.spec.family
-        if isinstance(distribution, CensoredDistribution):
-            df = getattr(getattr(distribution.law, "standard", None), "df", None)
-            return distribution.law.name + ("" if df is None else f"({df:g})")
-        quasi = "quasi " if family and family.quasi else ""
-        return quasi + type(distribution).__name__ + (f" with link {family.link.name}" if family else "")
-
     inner, outer = small.spec.distribution, large.spec.distribution
-    if isinstance(inner, Poisson) and isinstance(outer, NegativeBinomial) and law(small) == "Poisson with link log":
-        return True
-    special_case = law(small) == "exponential" and law(large) in ("weibull", "gamma")
-    if (
-        law(small) != law(large)
-        and not special_case
-        and not isinstance(inner, Custom)
-        and not isinstance(outer, Custom)
-    ):
-        raise DataError(f"A {law(small)} model is not nested in a {law(large)} model; compare their AIC instead.")
-    return False
+    place = outer.nests(inner.name)
+    if place is None and not (inner.is_opaque or outer.is_opaque):
+        raise DataError(f"A {inner.name} model is not nested in a {outer.name} model; compare their AIC instead.")
+    return place == "edge"
 
 
 def _is_nested(small: Fit, large: Fit) -> bool:
@@ -174,11 +155,11 @@ def _is_nested(small: Fit, large: Fit) -> bool:
     for a, (own, design, basis, wider) in enumerate(
         zip(small.spec.problem.coordinates({}).bases, inner.rows.designs, bases, outer.rows.designs)
     ):
-        theta = mixed(np.diag(1 / np.sqrt(own.gram.diagonal())))
+        theta = blend(np.diag(1 / np.sqrt(own.gram.diagonal())))
         target = for_each_row(own.load(design).matvec(own.expand(theta)), design.size)
         for sign, rows in ((1, inner.rows), (-1, outer.rows)):
-            if a == 0 and rows.offset is not None:
-                target = target + sign * rows.offset
+            if rows.offsets[a] is not None:
+                target = target + sign * rows.offsets[a]
         block, weights = basis.load(wider), outer.rows.weighted(1.0)
         fitted = np.linalg.solve(basis.gram, block.rmatvec(weights * target)[basis.free] / outer.rows.total(1.0))
         if np.abs(target - block.matvec(basis.expand(fitted))).max() > 1e-5 * np.abs(target).max():

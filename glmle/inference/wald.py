@@ -16,7 +16,7 @@ from statsmodels.stats.contrast import ContrastResults
 from glmle.arrays import Array, PerRow
 from glmle.errors import DataError
 from glmle.inference.covariance import Uncertainty
-from glmle.optimize.estimate import mixed
+from glmle.optimize.estimate import blend
 
 
 def check_alpha(alpha: float) -> None:
@@ -146,12 +146,12 @@ def delta_method(uncertainty: Uncertainty, function: Callable[[Array], Array]) -
 
         if estimate.edge is not None:
             confined = estimate.edge.any(axis=0)
-            errors[varies(mixed(np.diag(confined * (np.abs(at) + 1e-3) / 100)))] = np.nan
+            errors[varies(blend(np.diag(confined * (np.abs(at) + 1e-3) / 100)))] = np.nan
         unusable = np.zeros(len(values), dtype=bool)
         if estimate.limit is not None:
-            unusable |= varies(mixed(estimate.limit.null))
+            unusable |= varies(blend(estimate.limit.null))
         if len(estimate.aliased):
-            unusable |= varies(mixed(np.eye(len(at))[:, estimate.aliased])) & varies(mixed(estimate.alias_null))
+            unusable |= varies(blend(np.eye(len(at))[:, estimate.aliased])) & varies(blend(estimate.alias_null))
         if unusable.any():
             values = np.where(unusable, function(estimate.params), values)
     return values, np.where(unusable, np.nan, errors)

@@ -22,7 +22,7 @@ from glmle.optimize.newton import Path
 NOTHING = 1e-12
 
 
-def mixed(null: Array) -> Array:
+def blend(null: Array) -> Array:
     """One combination of null vectors, to which a row is orthogonal only if it is orthogonal to each."""
     return null @ (1 + np.arange(1, null.shape[1] + 1) * np.sqrt(2) % 1 + np.sqrt(np.arange(null.shape[1]) + np.pi) % 1)
 
@@ -30,7 +30,7 @@ def mixed(null: Array) -> Array:
 def distinct_rays(rows: Array) -> tuple[Array, Array]:
     """The distinct directions among some non-zero rows, and which one each row has."""
     rays = rows / np.abs(rows).max(axis=1, keepdims=True, initial=0)
-    _, first, which = np.unique(np.round(mixed(rays), 11), return_index=True, return_inverse=True)
+    _, first, which = np.unique(np.round(blend(rays), 11), return_index=True, return_inverse=True)
     return rays[first], which
 
 
@@ -52,7 +52,7 @@ class Limit:
 
     def of_rows(self, terms: Sequence[tuple[Block, Array]]) -> PerRow:
         """The limit of each row's predictor. The rows are a sum of blocks, each with its part of `null`."""
-        fingerprints = sum(block.matvec(mixed(null)) for block, null in terms)
+        fingerprints = sum(block.matvec(blend(null)) for block, null in terms)
         distinct, first, which = np.unique(np.round(fingerprints, 15), return_index=True, return_inverse=True)
         moving, limits = np.abs(distinct) > NOTHING, np.zeros(len(distinct))
         limits[moving] = self.values(projected(terms, first[moving]))
@@ -72,8 +72,8 @@ class Limit:
             up, down = spanned & (shares > -1e-7).all(axis=1), spanned & (shares < 1e-7).all(axis=1)
         else:
             # By Farkas' lemma, a function rises along the whole cone just if it is a positive mix of its sides.
-            up = np.isin(np.round(mixed(rays), 11), np.round(mixed(cone), 11))
-            down = np.isin(np.round(mixed(-rays), 11), np.round(mixed(cone), 11))
+            up = np.isin(np.round(blend(rays), 11), np.round(blend(cone), 11))
+            down = np.isin(np.round(blend(-rays), 11), np.round(blend(cone), 11))
             for k in np.flatnonzero(~up & ~down):
                 up[k], down[k] = (nnls(cone.T, sign * rays[k])[1] < 1e-7 for sign in (1, -1))
         limits[moving] = np.where(up, np.inf, np.where(down, -np.inf, np.nan))[which]
@@ -82,7 +82,7 @@ class Limit:
     def escaped(self, rows: Rows) -> Array:
         """Which of the fitted rows are predicted perfectly."""
         design = rows.designs[0]
-        return for_each_row(np.abs(design.load().matvec(mixed(self.null[: design.width]))) > NOTHING, rows.size)
+        return for_each_row(np.abs(design.load().matvec(blend(self.null[: design.width]))) > NOTHING, rows.size)
 
 
 @dataclass
@@ -167,7 +167,7 @@ class Estimate:
             if self.limit is not None and self.limit.null[part].any():
                 etas[a] = etas[a] + self.limit.of_rows([(design.load(), self.limit.null[part])])
             if not fitted and self.alias_null[part].any():
-                undetermined = np.abs(design.load().matvec(mixed(self.alias_null[part]))) > 1e4 * NOTHING
+                undetermined = np.abs(design.load().matvec(blend(self.alias_null[part]))) > 1e4 * NOTHING
                 etas[a] = np.where(undetermined, np.nan, etas[a])
         return etas
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array
-from glmle.distributions.family import Family
 from glmle.errors import ConvergenceError, DataError
 from glmle.likelihood import Likelihood, Point, Problem
 from glmle.optimize import scipy_methods
@@ -92,6 +91,6 @@ def _path_of(method: str, objective: Any, start: Point, request: Request) -> Pat
     if method == "closed_form":
         theta = closed_form(objective)
         return [(theta, objective.value(theta))]
-    family = objective.problem.distribution
-    assert isinstance(family, Family)
+    family = objective.problem.distribution.family
+    assert family is not None
     return irls(objective, family, None if request.start is None else start.theta, request.maxiter, request.tol)

@@ -13,7 +13,7 @@ from glmle.design.matrix import for_each_row
 from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.likelihood import Likelihood, Problem
-from glmle.optimize.estimate import NOTHING, distinct_rays, mixed, projected
+from glmle.optimize.estimate import NOTHING, blend, distinct_rays, projected
 
 # A row whose log-likelihood is this near its supremum of 0 may be on its way there.
 NEARLY_CERTAIN = -1e-2
@@ -31,7 +31,7 @@ def cone_sides(problem: Problem, null: Array) -> Array:
 
     def sides(rows: Rows) -> Array:
         block, signs = rows.designs[0].load(), escape_signs(distribution, rows)
-        fingerprints = signs * block.matvec(mixed(null))
+        fingerprints = signs * block.matvec(blend(null))
         distinct, first = np.unique(fingerprints, return_index=True)
         chosen = first[np.abs(distinct) > NOTHING]
         return signs[chosen, None] * projected([(block, null)], chosen)

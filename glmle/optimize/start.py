@@ -26,8 +26,8 @@ def regress(likelihood: Likelihood, predictor: int, target: Callable[[Rows], Per
         block, wanted = basis.load(rows.designs[predictor]), target(rows)
         if basis.origin.any():
             wanted = wanted - block.matvec(basis.expand(np.zeros(len(basis.free))))
-        if predictor == 0 and rows.offset is not None:
-            wanted = wanted - rows.offset
+        if rows.offsets[predictor] is not None:
+            wanted = wanted - rows.offsets[predictor]
         return block.rmatvec(rows.weighted(wanted))[basis.free], rows.total(1.0)
 
     total, weight = likelihood.problem.sample.sum(products)

@@ -96,7 +96,7 @@ def is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool
         return False
 
     def shrunk(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[bool]:
-        least = rounding + (0 if rows.offset is None else 1e-14 * np.abs(rows.offset))
+        least = rounding + (0 if rows.offsets[0] is None else 1e-14 * np.abs(rows.offsets[0]))
         if not arrived:
             least = least + 1e-6 * distribution.units(coordinates.etas(rows, blocks, start))[0]
         too_small = not distribution.is_opaque and np.any(distribution.units(etas)[0] < least)

@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.distributions.continuous import CensoredDistribution
-from glmle.distributions.counts import NegativeBinomial
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
 
@@ -62,23 +60,13 @@ def _counterpart(fit: Fit, response: Mapping[str, Any]) -> tuple[Any, Array, lis
     """The nearest statsmodels family, its response, and how it differs from the model."""
     from statsmodels.genmod import families
 
-    distribution, family = fit.spec.distribution, fit.spec.family
-    if family is not None:
-        link = getattr(families.links, STATSMODELS_LINKS[family.link.name])()
-        return getattr(families, type(family).__name__)(link, check_link=False), response["y"], []
-    if isinstance(distribution, NegativeBinomial):
-        alpha = np.exp(-fit.estimate.params[-1])
-        note = "The GLM holds theta at our estimate and uses expected information, so its errors differ."
-        return families.NegativeBinomial(alpha=alpha) if alpha else families.Poisson(), response["y"], [note]
-    if not isinstance(distribution, CensoredDistribution):
-        raise DataError("No GLM corresponds to a likelihood of your own. Pass a fitted statsmodels result or a table.")
-    y, law = distribution.recorded(response), distribution.law
-    notes = ["The GLM estimates its dispersion from Pearson residuals on n - p degrees of freedom."]
-    if np.any(response["lower"] != response["upper"]) or len(response) > 2:
-        notes = ["The GLM ignores the censoring and truncation, taking each row as exact at its recorded value."]
-    if law.name in ("gamma", "exponential"):
-        return families.Gamma(families.links.Log()), np.exp(y), notes
-    return families.Gaussian(), y, notes + (["It is least squares on log y."] if law.positive else [])
+    constants = [
+        fit.estimate.params[each.positions.start] if each.is_constant else np.nan for each in fit.spec.equations
+    ]
+    nearest = fit.spec.distribution.counterpart(response, constants)
+    link = getattr(families.links, STATSMODELS_LINKS[nearest.link])()
+    options = {} if nearest.alpha is None else {"alpha": nearest.alpha}
+    return getattr(families, nearest.family)(link, check_link=False, **options), nearest.y, list(nearest.notes)
 
 
 def _statsmodels_glm(results: Any, fit: Fit) -> tuple[pd.Series, pd.Series, list[str]]:
@@ -103,7 +91,7 @@ def _statsmodels_glm(results: Any, fit: Fit) -> tuple[pd.Series, pd.Series, list
         theirs = None
         for start in (None, estimate.solution[kept] * sizes):
             try:
-                model = GLM(y, exog / sizes, family, offset=rows.offset, **weights)
+                model = GLM(y, exog / sizes, family, offset=rows.offsets[0], **weights)
                 theirs = model.fit(
                     start,
                     tol=1e-12,

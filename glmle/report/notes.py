@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glmle.distributions.counts import NegativeBinomial
 from glmle.inference.fit import Fit, Specification
 from glmle.optimize.estimate import Estimate
 
@@ -25,11 +24,11 @@ def limit_note(spec: Specification, estimate: Estimate) -> str:
         return ""
     params, sentences = estimate.params, []
     infinite = np.flatnonzero(np.isinf(params)).tolist()
-    if isinstance(spec.distribution, NegativeBinomial) and infinite[-1:] == [len(params) - 1]:
-        sentences.append(
-            "The counts show no overdispersion, so log_theta is infinite and the fit is the Poisson limit."
-        )
-        infinite.pop()
+    for limit in spec.distribution.limits:
+        (equation,) = (each for each in spec.equations if each.predictor == limit.predictor)
+        if equation.is_constant and params[equation.positions.start] == limit.side * np.inf:
+            sentences.append(limit.note)
+            infinite.remove(equation.positions.start)
     free = [spec.names[j] for j in undetermined(estimate)]
     if infinite or free:
         sentences.append("Separation: some rows are predicted perfectly, and the fit is shown at its limit.")

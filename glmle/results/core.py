@@ -11,16 +11,12 @@ import pandas as pd
 from scipy import special
 
 from glmle.arrays import Array
-from glmle.distributions.binomial import Binomial
-from glmle.distributions.counts import NegativeBinomial, Poisson
 from glmle.errors import DataError, suggestion
 from glmle.inference import wald
 from glmle.inference.covariance import Covariance, Uncertainty
 from glmle.inference.fit import Fit
 from glmle.inference.prediction import predict
 from glmle.report.notes import undetermined
-
-DISCRETE = (Binomial, Poisson, NegativeBinomial)
 
 
 @lru_cache(maxsize=64)
@@ -210,7 +206,7 @@ class Estimates:
     @property
     def df_model(self) -> int:
         """Parameters beyond those of the null model."""
-        return self._fit.estimate.rank - self._fit.has_intercept - (len(self._fit.estimate.coordinates.bases) - 1)
+        return self._fit.estimate.rank - sum(equation.null_size for equation in self._fit.spec.equations)
 
     @property
     def df_modelwc(self) -> int:
@@ -247,7 +243,7 @@ class Estimates:
     def prsquared(self) -> float:
         """McFadden's pseudo R-squared, for models of binary responses and counts."""
         spec = self._fit.spec
-        if spec.function is not None or spec.free_dispersion or not isinstance(spec.distribution, DISCRETE):
+        if spec.function is not None or spec.free_dispersion or not spec.distribution.is_discrete:
             raise AttributeError("Only a model of binary responses or counts has a prsquared.")
         return float(1 - np.divide(self.llf, self.llnull or np.nan))
 

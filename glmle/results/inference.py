@@ -91,13 +91,7 @@ class Inference(Estimates):
             The columns ``estimate``, ``lower``, ``upper`` and ``pvalue``, whose heading names the kind of ratio.
             The intercept's row is the baseline itself.
         """
-        distribution = self._fit.spec.distribution
-        link, law = getattr(distribution, "link", None), getattr(distribution, "law", None)
-        if link is None:
-            kind = "ratio" if law is None else "time ratio" if law.positive else None
-        else:
-            of_means = {"p": "risk ratio"}.get(getattr(distribution, "mean_name", ""), "ratio of means")
-            kind = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": of_means}.get(link.name)
+        kind = self._fit.spec.distribution.ratio_name
         if kind is None:
             raise DataError("This model's coefficients are not logarithms of ratios. Use get_margeff() instead.")
         own = np.arange(self._fit.estimate.coordinates.param_slices[0].stop)

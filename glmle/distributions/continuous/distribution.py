@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Response, Setting
+from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, Response, Setting
 from glmle.distributions.continuous import quantities
 from glmle.distributions.continuous.censoring import Observations, axis_width, log_interval, reaches, support_start
 from glmle.distributions.continuous.expansion import Expansion
@@ -35,6 +35,16 @@ class CensoredDistribution(Distribution):
         self.predictors = law.predictors
         self.multimodal = law.multimodal
         self.is_location_scale = law.predictors[-1] == "log_scale"
+        self.takes_exposure = law.positive
+        self.ratio_name = "time ratio" if law.positive else None
+
+    @property
+    def name(self) -> str:
+        df = getattr(getattr(self.law, "standard", None), "df", None)
+        return self.law.name + ("" if df is None else f"({df:g})")
+
+    def nests(self, name: str) -> str | None:
+        return "inside" if name == "exponential" and self.name in ("weibull", "gamma") else super().nests(name)
 
     def prepare(self, response: Response) -> Observations:
         lower = response["lower"]
@@ -54,7 +64,7 @@ class CensoredDistribution(Distribution):
         return -np.log(lower if lower is upper else np.where(lower == upper, lower, 1.0))
 
     def information(self, response: Response, etas: Etas) -> tuple[PerRow, ...]:
-        if self._truncated(response) or np.any(response["lower"] != response["upper"]):
+        if not self._is_complete(response):
             raise DataError(
                 "cov_type='expected' is not defined with censored or truncated rows; use cov_type='observed'."
             )
@@ -116,6 +126,11 @@ class CensoredDistribution(Distribution):
         with np.errstate(all="ignore"):
             return quantities.quantity(self.law, which, *_parameters(etas), setting)
 
+    def quantity_needs(self, which: str) -> tuple[str, ...]:
+        if which in ("recorded", "conditional", "prob"):
+            return "left", "right", "truncate_left", "truncate_right"
+        return ("p",) if which == "quantile" else ("time",) if which in ("cdf", "survival", "hazard") else ()
+
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
         if which in ("prob", "cdf", "survival"):
             return 0.0, 1.0
@@ -164,6 +179,21 @@ class CensoredDistribution(Distribution):
 
     def natural(self, etas: Etas) -> NaturalParameters:
         return self.law.natural(*_parameters(etas))
+
+    def counterpart(self, response: Response, constants: Etas) -> Counterpart:
+        y = self.recorded(response)
+        note = "The GLM estimates its dispersion from Pearson residuals on n - p degrees of freedom."
+        if not self._is_complete(response):
+            note = "The GLM ignores the censoring and truncation, taking each row as exact at its recorded value."
+        if self.law.name in ("gamma", "exponential"):
+            return Counterpart("Gamma", "log", np.exp(y), (note,))
+        return Counterpart("Gaussian", "identity", y, (note, "It is least squares on log y.")[: 1 + self.law.positive])
+
+    def is_least_squares(self, response: Response) -> bool:
+        return self.law.name == "normal" and self._is_complete(response)
+
+    def _is_complete(self, response: Response) -> bool:
+        return not self._truncated(response) and np.array_equal(response["lower"], response["upper"])
 
     def _as_derivatives(self, expansion: Expansion) -> Derivatives:
         if len(self.predictors) == 1:
