@@ -23,15 +23,6 @@ MOST_THREADS = 8
 _this_thread = threading.local()
 
 
-def _set_threads(libraries: list[Any], counts: Iterable[int]) -> list[int]:
-    """Set each library's number of threads, and return what they were."""
-    before = [library.get_num_threads() for library in libraries]
-    for library, count in zip(libraries, counts):
-        # threadpoolctl's public setter ignores all threads but one, which could leave our limit in place for good.
-        getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
-    return before
-
-
 @cache
 def _blas_libraries(per_thread: bool) -> list[Any]:
     """The loaded libraries whose setting belongs to one thread, or those whose setting the process shares."""
@@ -39,6 +30,24 @@ def _blas_libraries(per_thread: bool) -> list[Any]:
     return [
         x for x in libraries if per_thread == (x.internal_api == "mkl" or getattr(x, "threading_layer", "") == "openmp")
     ]
+
+
+@cache
+def _no_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=[])
+
+
+def _set_threads(libraries: list[Any], counts: Iterable[int]) -> list[int]:
+    """Set each library's number of threads, and return what they were."""
+    if not libraries:
+        return []
+    before = [library.get_num_threads() for library in libraries]
+    # threadpoolctl may ignore all threads but the first to set a limit, until that one leaves a `limit` block.
+    # This empty one lets go, since another thread may be the one to restore the setting.
+    with _no_libraries().limit():
+        for library, count in zip(libraries, counts):
+            library.set_num_threads(count)
+    return before
 
 
 class _BlasLimit:
@@ -99,4 +108,9 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item], *, spl
             return function(item)
 
     with one_blas_thread:
-        return list(_pool(os.getpid()).map(work, items))
+        try:
+            results = _pool(os.getpid()).map(work, items)
+        except RuntimeError:
+            # Once the main thread has ended, a pool takes no more work.
+            results = map(work, items)
+        return list(results)
