@@ -100,7 +100,7 @@ def test_the_covariance_carries_into_everything(data):
     assert_allclose(fit.t_test("x").sd, fit.bse["x"])
     assert_allclose(fit.wald_test_terms().table.loc["x", "statistic"], fit.tvalues["x"] ** 2)
     assert_allclose(fit.get_prediction(data.head(1), which="linear").se, np.sqrt(row @ covariance @ row))
-    assert_allclose(fit.get_margeff("linear").margeff_se["x"], fit.bse["x"])
+    assert_allclose(fit.get_margeff(which="linear").margeff_se["x"], fit.bse["x"])
     assert_allclose(fit.delta_method(lambda b: np.exp(b["x"]))["se"], np.exp(fit.params["x"]) * fit.bse["x"])
     assert_allclose(fit.ratios()[["lower", "upper"]], np.exp(fit.conf_int()))
     with pytest.raises(glmle.DataError, match="cannot use cov_type='cluster'"):

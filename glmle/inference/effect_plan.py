@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmle.arrays import Array
+from glmle.design.matrix import for_each_row
+from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
 from glmle.design.syntax import parse_expression
 from glmle.design.table import Table
-from glmle.design.values import plain_array
+from glmle.design.values import Labels, Values, as_floats, plain_array
+from glmle.errors import DataError
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Effect:
 
     name: str
     column: str | None
-    # The factors and offsets that move with it.
+    # The factors, offsets and limits that move with it.
     keys: list[str]
     # For a discrete change: the levels, the reference first. None for a slope.
     levels: list[Any] | None = None
@@ -28,6 +32,23 @@ class Effect:
     @property
     def labels(self) -> list[str]:
         return [self.name] if self.levels is None else [f"{self.name}[T.{level}]" for level in self.levels[1:]]
+
+    def numbers(self, reading: Reading) -> Array:
+        """A numeric variable's value in each row."""
+        return reading.numbers(self.name) if self.column is None else self.numbers_in(reading.table)
+
+    def numbers_in(self, table: Table) -> Array:
+        assert self.column is not None
+        values = plain_array(table.values(self.column))
+        if values.dtype.kind not in "biuf":
+            raise DataError(f"{self.column} is not numeric. Give its values with at={{{self.column!r}: [...]}}.")
+        return as_floats(values)
+
+    def term_at(self, value: Any, size: int) -> Values:
+        """A factor of the formula itself, at one level, one number, or a number for each row."""
+        if self.levels is None:
+            return for_each_row(value, size).astype(float)
+        return Labels(np.zeros(size, dtype=np.intp), [value])
 
 
 def offset_keys(recipe: Recipe) -> list[str]:
@@ -42,7 +63,8 @@ def column_kinds(recipe: Recipe, table: Table) -> dict[str, str]:
     return {name: values.dtype.kind if values.ndim == 1 else "O" for name, values in arrays.items()}
 
 
-def plan_effects(recipe: Recipe, kinds: dict[str, str], offsets: list[str]) -> list[Effect]:
+def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> list[Effect]:
+    """`options` are the keys of what else a prediction reads: offsets, and settings such as a censoring limit."""
     levels = {name: each for layout in recipe.layouts for name, each in layout.levels.items()}
     constants = {
         name
@@ -51,7 +73,7 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str], offsets: list[str]) -> l
         if list(at) == [layout.intercept]
     }
     factors = [key for key in recipe.factors if (key,) not in constants]
-    reads = {key: list(recipe.variables[key].expression.columns.values()) for key in factors + offsets}
+    reads = {key: list(recipe.variables[key].expression.columns.values()) for key in factors + options}
     named = {reads[key][0]: key for key in reversed(factors) if key in levels and recipe.variables[key].expression.bare}
 
     def has_slope(key: str, column: str) -> bool:

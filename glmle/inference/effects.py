@@ -1,162 +1,251 @@
-"""Marginal effects by variable, and average predictions, with their gradients in the parameters."""
+"""Average predictions and marginal effects by variable, with their gradients in the parameters."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmle.arrays import Array
 from glmle.design.basis import cancelling_product
 from glmle.design.dataset import Part
-from glmle.design.recipe import Recipe
+from glmle.design.recipe import Recipe, option_key
 from glmle.design.rows import add_up
 from glmle.design.table import Table
-from glmle.design.values import as_floats, plain_array
 from glmle.errors import DataError, check_choice, suggestion
-from glmle.inference.effect_plan import Effect, column_kinds, filled, offset_keys, plan_effects
-from glmle.inference.effect_rows import Extent, Job, Mover, moved_values
+from glmle.inference import scenarios
+from glmle.inference.effect_plan import Effect, column_kinds, offset_keys, plan_effects
+from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
-from glmle.inference.prediction import Quantity, fitted_part
+from glmle.inference.movement import MovingTerms
+from glmle.inference.prediction import OFFSETS, Quantity, fitted_part
 from glmle.likelihood import consecutive
 
-
-def extents(fit: Fit, effects: Sequence[Effect]) -> dict[str, Extent]:
-    def of_part(part: Part) -> Array | None:
-        if not part.rows.size:
-            return None
-        columns = (
-            part.reading.numbers(e.name)
-            if e.column is None
-            else as_floats(plain_array(part.reading.table.values(e.column)))
-            for e in effects
-        )
-        present = ((x, ~np.isnan(x)) for x in columns)
-        return np.array(
-            [
-                [part.rows.total(np.where(ok, x, 0)), part.rows.total(ok), np.nanmin(x), np.nanmax(x)]
-                for x, ok in present
-            ]
-        )
-
-    if not effects:
-        return {}
-    found = np.array([each for each in fit.spec.dataset.parts.collect(of_part) if each is not None])
-    means = found[:, :, 0].sum(axis=0) / found[:, :, 1].sum(axis=0)
-    return {
-        e.name: Extent(*each)
-        for e, *each in zip(effects, means, found[:, :, 2].min(axis=0), found[:, :, 3].max(axis=0))
-    }
+METHODS = ("dydx", "eyex", "eydx", "dyex")
+MOST_VALUES = 20
+MOST_ESTIMATES = 100_000
+# The names of the labels that say what is estimated, where the others say for whom.
+OUTCOME, VARIABLE = "outcome", "variable"
 
 
-def _mover(recipe: Recipe, effect: Effect, sample: Table) -> Mover:
-    layouts, positions = zip(*(layout.part(effect.keys) for layout in recipe.layouts))
-    offsets = [key for key in effect.keys if key in offset_keys(recipe)]
-    expressions = [recipe.variables[key].expression for key in effect.keys]
-    alone = not offsets and all(
-        set(subterm.factors) <= set(effect.keys) for each in layouts for subterm in each.subterms
-    )
-    alone = alone and (effect.column is None or all(len(expression.columns) == 1 for expression in expressions))
-    single = all(len(subterm.factors) == 1 for each in layouts for subterm in each.subterms)
-    linear = alone and single and effect.levels is None and (effect.column is None or all(e.bare for e in expressions))
-    mover = Mover(effect, list(layouts), list(positions), offsets, alone, linear, None)
-    if alone and effect.levels is not None:
-        at_levels = (moved_values(recipe, mover, sample, [level], {})[0] for level in effect.levels)
-        mover.at_levels = [[layout.design(values, 1).load() for layout in layouts] for values in at_levels]
-    return mover
+@dataclass
+class Averages:
+    """Estimates, each with its gradient in the parameters and a row of labels."""
+
+    labels: pd.DataFrame
+    values: Array
+    gradients: Array
+    # How many of the first columns of labels are `OUTCOME` and `VARIABLE`.
+    subjects: int = 0
+    # The labels that are levels of a factor, even if they are numbers.
+    factors: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def effects_of(fit: Fit, given: Mapping[str, Any]) -> tuple[list[Effect], Table]:
-    """The model's effects, and one row of its data."""
-    recipe = fit.spec.dataset.recipe
+class Predictions:
+    """One kind of prediction for a fit's rows, as a function of the model's variables."""
 
-    def look(part: Part) -> tuple[dict[str, str], Table] | None:
-        table = part.reading.table
-        if not table.size:
-            return None
-        return column_kinds(recipe, table), table.take(np.arange(1)).replacing({}, recipe.columns)
+    def __init__(self, fit: Fit, which: str, given: Mapping[str, Any], over: Any = None) -> None:
+        self.fit, self.given, dataset = fit, given, fit.spec.dataset
+        self.quantities = [Quantity.named(fit.spec, which, given)]
+        self.over = scenarios.bind_over(dataset, over)
+        needs, ways = self.quantities[0].needs, self.over
+        named = {name: text for name, text in given.items() if isinstance(text, str) and name in OFFSETS + needs}
+        self.parts = dataset.parts_with([*named.values(), *(name for way in ways for name in way.columns.values())])
+        fitted, replaced = dataset.recipe, {*dataset.recipe.replaced_by(given), *map(option_key, given)}
 
-    kinds, sample = next(filter(None, fit.spec.dataset.parts.stream(look)))
-    return plan_effects(
-        recipe, kinds, [key for key in offset_keys(recipe) if key not in recipe.replaced_by(given)]
-    ), sample
+        def look(part: Part) -> tuple[Recipe, dict[str, str], Table, pd.DataFrame] | None:
+            table = part.reading.table
+            if not table.size:
+                return None
+            # Options that were given as text move with the columns that they read, as the model's own do.
+            recipe = replace(
+                fitted,
+                variables={key: each for key, each in fitted.variables.items() if key not in replaced},
+                constants={key: each for key, each in fitted.constants.items() if key not in replaced},
+            )
+            for name, text in named.items():
+                recipe.add_option(name, text, table, {}, "needed" if name in OFFSETS else "limit")
+            row = table.take(np.arange(1)).replacing({}, recipe.columns)
+            return recipe, column_kinds(recipe, table), row, scenarios.group_labels(table, ways).head(1)
 
+        self.recipe, kinds, self.sample, self.sample_labels = next(filter(None, self.parts.stream(look)))
+        settings = [key for key in map(option_key, needs) if key in self.recipe.variables]
+        self.keys = self.recipe.factors + offset_keys(self.recipe) + settings
+        self.effects = plan_effects(self.recipe, kinds, offset_keys(self.recipe) + settings)
 
-def average(
-    fit: Fit, quantity: Quantity, given: Mapping[str, Any], at: Any, variables: Sequence[str] | None
-) -> tuple[list[str], Array, Array]:
-    """The labels, values and gradients of marginal effects; or, with `variables=[]`, of the average prediction."""
-    dataset = fit.spec.dataset
-    recipe = dataset.recipe
-    effects, sample = effects_of(fit, given)
-    known = {name: effect for effect in effects for name in (effect.name, effect.column) if name}
-    stated = dict(at) if isinstance(at, Mapping) else {}
-    for name in [*stated, *(variables or ())]:
-        if name not in known and (name not in stated or name not in sample):
+    def effect(self, name: str) -> Effect:
+        known = {name: effect for effect in self.effects for name in (effect.name, effect.column) if name}
+        if name not in known:
             raise DataError(f"The model has no variable {name!r}.{suggestion(name, known)}")
-    if any(np.ndim(value) or value is None or value != value for value in stated.values()):
-        raise DataError("at= takes one value for each variable; call again for another.")
-    if not isinstance(at, Mapping):
-        check_choice("at", at, ("overall", "mean"))
-    chosen = effects if variables is None else [known[name] for name in variables]
-    if variables is None and not chosen:
-        raise DataError("The model has no variables, so it has no marginal effects.")
-    movers = [_mover(recipe, effect, sample) for effect in chosen]
-    measured = [m.effect for m in movers if m.effect.levels is None and not m.linear]
+        return known[name]
+
+    def settable(self, name: str) -> Effect:
+        """The variable that `at=` means, which may be a column that only an offset, a limit or a step reads."""
+        variables = self.recipe.variables
+        unread = {*self.recipe.response, option_key("weights"), option_key("freq_weights")} - {*self.keys}
+        columns = {column for key in variables.keys() - unread for column in variables[key].expression.columns.values()}
+        if name in columns and all(effect.column != name for effect in self.effects):
+            return Effect(name, name, [])
+        return self.effect(name)
+
+    def few_values(self, effect: Effect, most: int = MOST_VALUES) -> list[Any] | None:
+        """A factor's levels, or a numeric variable's values if it has at most so many."""
+        if effect.levels is not None:
+            own = [layout.levels[effect.name] for layout in self.recipe.layouts if effect.name in layout.levels]
+            return list(own[0]) if own else effect.levels
+
+        def distinct(part: Part) -> Array:
+            x = effect.numbers(part.reading) if part.rows.size else np.zeros(0)
+            return pd.unique(x[~np.isnan(x)])[: most + 1]
+
+        values = np.unique(np.concatenate(self.parts.collect(distinct)))
+        return None if len(values) > most else (values if (values % 1).any() else values.astype(int)).tolist()
+
+    def extents(self, effects: Sequence[Effect]) -> list[tuple[float, float]]:
+        """The lowest and highest value of each of some numeric variables."""
+
+        def of_part(part: Part) -> list[tuple[float, float]]:
+            columns = (effect.numbers(part.reading) for effect in effects if part.rows.size)
+            return [(np.fmin.reduce(x), np.fmax.reduce(x)) for x in columns]
+
+        found = filter(None, self.parts.collect(of_part)) if effects else ()
+        return [(np.nanmin(ends), np.nanmax(ends)) for ends in zip(*found)]
+
+    def margins(self, variables: Sequence[str], at: Any) -> Averages:
+        """Average predictions, with each of `variables` set to each of its values."""
+        levels = {}
+        for name in variables:
+            if isinstance(at, Mapping) and name in at:
+                continue
+            levels[name] = self.few_values(self.settable(name))
+            if levels[name] is None:
+                raise DataError(f"{name} has too many values to take each. Choose some with at={{{name!r}: [...]}}.")
+        return self._average([], at, levels)
+
+    def marginal_effects(self, variables: Sequence[str] | None, at: Any, method: str, dummy: bool) -> Averages:
+        check_choice("method", method, METHODS)
+        chosen = self.effects if variables is None else [self.effect(name) for name in dict.fromkeys(variables)]
+        if not chosen:
+            raise DataError("variables= is empty." if self.effects else "The model has no variables, so no effects.")
+        if dummy:
+            chosen = [self._as_indicator(effect) for effect in chosen]
+        moving = [MovingTerms.of(self.recipe, effect, self.sample) for effect in chosen]
+        stepped = [terms for terms in moving if terms.effect.levels is None and not terms.linear]
+        for terms, extent in zip(stepped, self.extents([terms.effect for terms in stepped])):
+            terms.extent = extent
+        averages = self._average(moving, at, {}, method)
+        if method != "dydx" and any(effect.levels for effect in chosen):
+            change = "logarithm of the prediction" if method.startswith("ey") else "prediction"
+            averages.notes += (f"A factor's line is the change in the {change} from its reference level.",)
+        return averages
+
+    def _as_indicator(self, effect: Effect) -> Effect:
+        if effect.levels is not None or self.few_values(effect, 2) != [0, 1]:
+            return effect
+        readers = [key for key in self.keys if effect.column in self.recipe.variables[key].expression.columns.values()]
+        return replace(effect, levels=[0, 1], keys=readers or effect.keys)
+
+    def _average(self, moving: list[MovingTerms], at: Any, levels: Mapping[str, Any], method: str = "dydx") -> Averages:
+        if not isinstance(at, Mapping):
+            _check_at(at, self.fit)
+        stated = {**levels, **(at if isinstance(at, Mapping) else {})}
+        values = {name: scenarios.values_to_set(name, each) for name, each in stated.items()}
+        axes = [(VARIABLE, [label for terms in moving for label in terms.effect.labels])] if moving else []
+        if len(self.quantities) > 1:
+            axes.insert(0, (OUTCOME, [quantity.which for quantity in self.quantities]))
+        subjects = len(axes)
+        listed = [name for name, each in stated.items() if pd.api.types.is_list_like(each)]
+        axes += [(name + " (set)" * (name in dict(axes)), values[name]) for name in listed]
+        if np.prod([len(labels) for _, labels in axes], dtype=float) > MOST_ESTIMATES:
+            raise DataError(f"The values in at= make over {MOST_ESTIMATES:,} combinations.")
+
+        totals = self._totals(moving, values, not isinstance(at, Mapping) and at == "mean", method)
+        groups = scenarios.in_order(list(totals), self.sample_labels)
+        # From group, outcome, scenario and variable to the order of the labels.
+        lines = np.array([totals[group][2] / totals[group][1] for group in groups]).transpose(1, 3, 2, 0, 4)
+        if len(self.fit.estimate.aliased):
+            _settle_aliases(self.fit, moving, lines)
+        lines = lines.reshape(-1, lines.shape[-1])
+
+        names = [name for name, _ in axes]
+        names += [way.text + " (observed)" * (way.text in names) for way in self.over]
+        rows = [(*cell, *group) for *cell, group in product(*(labels for _, labels in axes), groups)]
+        left_out = self.fit.spec.dataset.size - sum(size for size, *_ in totals.values())
+        notes = (f"Rows in no group, for a missing value of over=: {left_out}.",) if left_out else ()
+        factors = tuple(name for each in self.effects if each.levels for name in (each.name, each.column) if name)
+        return Averages(pd.DataFrame(rows, columns=names), lines[:, 0], lines[:, 1:], subjects, factors, notes)
+
+    def _totals(
+        self, moving: list[MovingTerms], values: Mapping[str, list[Any]], at_means: bool, method: str
+    ) -> dict[tuple[Any, ...], list[Any]]:
+        """For each group: its size, its weight, and its lines by outcome, scenario and variable. It takes one pass."""
+        targets = [self.settable(name) for name in values]
+        names = [target.column or target.name for target in targets]
+        if len({*names}) < len(names):
+            raise DataError(f"{', '.join(values)} set one variable twice.")
+        terms = {target.name: target for target in targets if target.column is None}
+        centred = [effect for effect in self.effects if at_means and effect.levels is None and effect.column]
+        averagings = [Averaging(self.recipe, self.fit.estimate, q, moving, at_means, method) for q in self.quantities]
+        fitted, recipe, keys, over, given = self.fit.spec.dataset.recipe, self.recipe, self.keys, self.over, self.given
+
+        def of_group(group: Part) -> list[Any]:
+            means = {effect.column or "": _mean(effect, group) for effect in centred}
+            found = []
+            for scenario in product(*values.values()):
+                stated = means | dict(zip(names, scenario))
+                part = scenarios.with_values(recipe, group, keys, stated, terms) if stated else group
+                found.append([each.totals(fitted_part(recipe, part, each.quantity, {})) for each in averagings])
+            lines = np.array([[lines for _, lines in by_outcome] for by_outcome in found]).swapaxes(0, 1)
+            return [group.rows.size, found[0][0][0], lines]
+
+        def of_part(part: Part) -> dict[tuple[Any, ...], list[Any]]:
+            if not part.rows.size:
+                return {}
+            with np.errstate(all="ignore"):
+                part = Part(fitted_part(fitted, part, averagings[0].quantity, given).reading, part.rows)
+                return {label: of_group(group) for label, group in scenarios.groups_in(part, over)}
+
+        totals: dict[tuple[Any, ...], list[Any]] = {}
+        for each in self.parts.collect(of_part):
+            for label, found in each.items():
+                totals[label] = add_up([totals.get(label, ()), found])
+        scenarios.check_group_count(len(totals), over)
+        if not totals:
+            raise DataError(f"over={', '.join(way.text for way in over)} is missing in every row.")
+        return totals
+
+
+def _check_at(at: Any, fit: Fit) -> None:
+    if isinstance(at, str) and at in (*fit.spec.distribution.quantities, "linear") and at != "mean":
+        raise DataError(f"at={at!r} names a prediction. Write which={at!r}.")
+    if not isinstance(at, str) or at not in ("overall", "mean"):
+        raise DataError(f"at={at!r} is not 'overall', 'mean' or a dict of values such as {{'age': [30, 50]}}.")
     if at == "mean":
-        dataset.require_memory("at='mean'")
-        measured = [effect for effect in effects if effect.levels is None]
-    measures = extents(fit, measured)
-    if at == "mean":
-        stated = {effect.column: measures[effect.name].mean for effect in measured if effect.column}
-    for mover in movers:
-        mover.extent = measures.get(mover.effect.name)
-    job = Job(recipe, fit.estimate, quantity, movers, averaged=at == "mean")
-
-    def of_part(part: Part) -> list[Array]:
-        return job.of_part(fitted_part(recipe, _at_values(recipe, part, stated), quantity, given))
-
-    with np.errstate(all="ignore"):
-        weight, lines = add_up(dataset.parts_with(x for x in given.values() if isinstance(x, str)).collect(of_part))
-    _settle_aliases(fit, movers, lines)
-    return [label for effect in chosen for label in effect.labels], lines[:, 0] / weight, lines[:, 1:] / weight
+        fit.spec.dataset.require_memory("at='mean'")
 
 
-def _settle_aliases(fit: Fit, movers: list[Mover], lines: Array) -> None:
+def _mean(effect: Effect, part: Part) -> float:
+    x = effect.numbers(part.reading)
+    return np.divide(part.rows.total(np.nan_to_num(x)), part.rows.total(~np.isnan(x)))
+
+
+def _settle_aliases(fit: Fit, moving: list[MovingTerms], lines: Array) -> None:
     """A redundant numeric column is read as dropped, but an aliased level or cell has no value to stand in for it."""
-    estimate, layouts = fit.estimate, fit.spec.dataset.recipe.layouts
-    if not len(estimate.aliased):
-        return
+    estimate, slices = fit.estimate, fit.estimate.coordinates.param_slices
     plain = [
-        part.start + subterm.start
-        for layout, part in zip(layouts, estimate.coordinates.param_slices)
-        for subterm in layout.subterms
+        equation.positions.start + subterm.start
+        for equation in fit.spec.equations
+        for subterm in equation.layout.subterms
         if len(subterm.factors) < 2 and not subterm.codings
     ]
-    is_plain, starts = np.isin(estimate.aliased, plain), [part.start for part in estimate.coordinates.param_slices]
-    lines[cancelling_product(lines[:, 1:], estimate.alias_null[:, ~is_plain]).any(axis=1)] = np.nan
-    for mover, own in zip(movers, consecutive([len(mover.effect.labels) for mover in movers])):
-        moved = np.concatenate([start + positions for start, positions in zip(starts, mover.positions)])
+    empty_cells = estimate.alias_null[:, ~np.isin(estimate.aliased, plain)]
+    lines[cancelling_product(lines[..., 1:], empty_cells).any(axis=-1)] = np.nan
+    for terms, own in zip(moving, consecutive([len(terms.effect.labels) for terms in moving])):
+        moved = np.concatenate([part.start + positions for part, positions in zip(slices, terms.positions)])
         if not np.isin(estimate.aliased, moved).any():
-            lines[own, 1 + estimate.aliased] = 0
-
-
-def _at_values(recipe: Recipe, part: Part, stated: Mapping[str, Any]) -> Part:
-    """The rows as they would be if some columns held one value each."""
-    table = part.reading.table
-    if not stated or not table.size:
-        return part
-    keys = [
-        key
-        for key in recipe.factors + offset_keys(recipe)
-        if {*recipe.variables[key].expression.columns.values()} & {*stated}
-    ]
-    recipe.require_row_wise(table, "for marginal effects", keys)
-    columns = {name: filled(table.values(name), value, table.size) for name, value in stated.items()}
-    changed = recipe.read_new(table.replacing(columns, recipe.columns), keys, {})
-    if changed.kept is not None:
-        raise DataError(f"The formula is not defined at {dict(stated)}.")
-    reading = replace(part.reading, table=changed.table, values=part.reading.values | changed.values)
-    return Part(reading, replace(recipe.rows(reading, {}), weights=part.rows.weights, counts=part.rows.counts))
+            lines[:, own, ..., 1 + estimate.aliased] = 0

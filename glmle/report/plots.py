@@ -13,12 +13,8 @@ from glmle.arrays import Array
 from glmle.design.matrix import for_each_row
 from glmle.distributions.continuous import CensoredDistribution
 from glmle.errors import DataError, check_choice
-from glmle.inference.covariance import Uncertainty
-from glmle.inference.effects import average, effects_of, extents
 from glmle.inference.fit import Fit
-from glmle.inference.prediction import Quantity
 from glmle.inference.profile import Profile
-from glmle.inference.wald import interval_within
 
 MOST_POINTS = 20_000
 
@@ -52,35 +48,6 @@ def coefficients(estimates: pd.DataFrame, alpha: float, ax: Any) -> Any:
     ax = _axes(ax, f"Estimate, with its {100 * (1 - alpha):g}% interval", "")
     ax.axvline(0, color="0.6", linewidth=0.8)
     _intervals(ax, list(estimates.index), *estimates[["estimate", "lower", "upper"]].to_numpy().T)
-    return ax
-
-
-def effect(
-    fit: Fit, uncertainty: Uncertainty, critical: float, variable: str, which: str, values: Any, given: Any, ax: Any
-) -> Any:
-    quantity = Quantity.named(fit.spec, which, given)
-    effects = {name: each for each in effects_of(fit, given)[0] if each.column for name in (each.name, each.column)}
-    check_choice("variable", variable, effects)
-    chosen = effects[variable]
-    if values is None and chosen.levels is None:
-        values = np.linspace(*extents(fit, [chosen])[chosen.name][1:], 40)
-    values = chosen.levels if values is None else list(values)
-    _, means, gradients = zip(*(average(fit, quantity, given, {chosen.column: value}, []) for value in values))
-    middle, margin = np.concatenate(means), critical * uncertainty.errors(np.concatenate(gradients))
-    lowest, highest = (
-        (-np.inf, np.inf)
-        if quantity.predictor is not None
-        else quantity.distribution.quantity_range(quantity.which, {})
-    )
-    lower, upper = interval_within(middle, margin, lowest, highest)
-    label = f"Average prediction ({quantity.which})"
-    if chosen.levels is not None:
-        ax = _axes(ax, label, variable)
-        _intervals(ax, values, middle, lower, upper)
-        return ax
-    ax = _axes(ax, variable, label)
-    ax.fill_between(values, lower, upper, alpha=0.25, linewidth=0)
-    ax.plot(values, middle)
     return ax
 
 

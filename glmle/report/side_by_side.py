@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glmle.errors import DataError, suggestion
-from glmle.report.estimates import MarginalEffects
+from glmle.report.margins import Margins
 from glmle.report.notes import censoring_counts
 from glmle.report.text_table import TextTable, number
 
@@ -29,7 +29,7 @@ def table(
 
     Parameters
     ----------
-    fits : list or dict of MLEResults or MarginalEffects
+    fits : list or dict of MLEResults or Margins
         The keys of a dict head the columns.
     names : list of str, optional
         Headings for the columns, by default (1), (2) and so on.
@@ -52,7 +52,7 @@ def table(
     if isinstance(fits, Mapping):
         names, fits = names or list(fits), list(fits.values())
     shown = [fits] if hasattr(fits, "summary_frame") else list(fits)
-    fits = [each.results if isinstance(each, MarginalEffects) else each for each in shown]
+    fits = [each.results if isinstance(each, Margins) else each for each in shown]
     if not fits or not all(hasattr(fit, "_fit") for fit in fits):
         raise DataError("table needs a list of glmle fits, or of their marginal effects.")
     headers = [f"({k + 1})" for k in range(len(fits))] if names is None else [str(name) for name in names]

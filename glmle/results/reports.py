@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmle.errors import DataError, check_choice
+from glmle.inference.effects import Predictions
 from glmle.report import plots
 from glmle.report.compare import compare
 from glmle.report.summary import summarise
@@ -89,11 +90,27 @@ class Reports(Inference, RowWise):
         values: Any = None,
         alpha: float = 0.05,
         ax: Any = None,
+        *,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        over: Any = None,
+        label: Any = None,
+        color: Any = None,
         **options: Any,
     ) -> Any:
-        """Plot the average prediction as one variable takes `values`, with its band. Returns the Axes."""
-        critical = self._reference.critical(alpha)
-        return plots.effect(self._fit, self._uncertainty, critical, variable, which, values, options, ax)
+        """Plot the average prediction as one variable takes `values`, with its intervals. Returns the Axes.
+
+        There is a series with the variable `by` set to each of its levels, and for each value in `at` and group of
+        `over`, which are as for `margins`.
+        """
+        predictions = Predictions(self._fit, which, options)
+        effect = predictions.settable(variable)
+        levels = predictions.few_values(effect, 2)
+        if values is None:
+            values = levels or np.linspace(*predictions.extents([effect])[0], 40)
+        stated = {**(at or {}), variable: values if np.ndim(values) else [values]}
+        margins = self.margins(by, at=stated, over=over, which=which, **options)
+        return margins.plot(variable, alpha, ax, curve=not levels and np.size(values) > 1, label=label, color=color)
 
     def plot_residuals(self, kind: str = "fitted", seed: Any = 0, ax: Any = None) -> Any:
         """Plot quantile residuals against the linear predictor, or with ``"qq"`` the normal. Returns the Axes.

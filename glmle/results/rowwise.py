@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Number
 from typing import Any
 
 from glmle.design.table import library_of
-from glmle.errors import DataError
 from glmle.inference import diagnostics
-from glmle.inference.effects import average
-from glmle.inference.prediction import Quantity, predict, predict_with_errors
-from glmle.report.estimates import MarginalEffects, Prediction
+from glmle.inference.effects import Predictions
+from glmle.inference.prediction import predict, predict_with_errors
+from glmle.report.estimates import Prediction
+from glmle.report.margins import Heading, Margins
 from glmle.results.core import Estimates
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _where(at: Any, options: Mapping[str, Any]) -> str:
+    """Where margins are taken, leaving out the lists of values, which label their rows."""
+    stated = {**at, **options} if isinstance(at, Mapping) else options
+    single = ", ".join(f"{name}={value}" for name, value in stated.items() if isinstance(value, str | Number))
+    return ("at the means" if at == "mean" else "averaged over the rows") + (single and f", with {single}")
 
 
 class RowWise(Estimates):
@@ -52,40 +64,77 @@ class RowWise(Estimates):
             lambda alpha: predict_with_errors(fit, matrix, reference.critical(alpha), new, which, options)
         )
 
-    def get_margeff(
-        self, which: str = "mean", at: Any = "overall", variables: Sequence[str] | None = None, **options: Any
-    ) -> MarginalEffects:
-        """Marginal effects by variable, through every term and predictor in which the variable appears.
-
-        A numeric variable has a slope. A factor or a boolean has the change from its reference to each other level.
+    def margins(
+        self,
+        variables: str | Sequence[str] | None = None,
+        *,
+        at: Any = "overall",
+        over: Any = None,
+        which: str = "mean",
+        **options: Any,
+    ) -> Margins:
+        """Predictive margins: the prediction averaged over the fitted rows, with some variables set.
 
         Parameters
         ----------
-        which : str
-            The prediction to differentiate; see `predict`.
+        variables : str or list of str, optional
+            Set each of these to each of its levels, in every row. A numeric one may have up to 20 values.
         at : {"overall", "mean"} or dict
-            Average over the rows; or evaluate at the means of the variables, with factors at their shares; or set
-            some variables to stated values and average over the rest.
-        variables : list of str, optional
-            Only these.
+            Leave the other variables as they are; or put them at their means, with factors at their shares; or set
+            some to a value or to each of a list, the last varying fastest.
+        over : str or list of str, optional
+            Average within the groups that these columns, or expressions in them, make.
+        which : str
+            The prediction; see `predict`.
         **options
             As for `predict`.
 
         Returns
         -------
-        MarginalEffects
+        Margins
         """
-        quantity = Quantity.named(self._fit.spec, which, options)
-        variables = [variables] if isinstance(variables, str) else variables
-        if variables is not None and not len(variables):
-            raise DataError("variables= is empty.")
-        where = (
-            f"at {dict(at)}" if isinstance(at, dict) else "at the means" if at == "mean" else "averaged over the rows"
-        )
-        title = f"Marginal effects (which={quantity.which!r}), {where}"
-        return MarginalEffects(
-            *average(self._fit, quantity, options, at, variables), self._uncertainty, self._reference, title, self
-        )
+        predictions = Predictions(self._fit, which, options, over)
+        quantity = predictions.quantities[0]
+        bounds = quantity.distribution.quantity_range(quantity.which, {}) if quantity.predictor is None else None
+        averages = predictions.margins([] if variables is None else _listed(variables), at)
+        return Margins(self, averages, Heading("margin", quantity.which, _where(at, options)), bounds)
+
+    def get_margeff(
+        self,
+        at: Any = "overall",
+        method: str = "dydx",
+        *,
+        variables: str | Sequence[str] | None = None,
+        over: Any = None,
+        which: str = "mean",
+        dummy: bool = False,
+        **options: Any,
+    ) -> Margins:
+        """Marginal effects by variable, through every term and equation in which the variable appears.
+
+        A numeric variable has a slope. A factor or a boolean has the change from its reference to each other level.
+
+        Parameters
+        ----------
+        at, over, which
+            As for `margins`.
+        method : {"dydx", "eyex", "eydx", "dyex"}
+            An ``e`` puts a proportional change in place of an absolute one, in each row before the average is taken.
+        variables : str or list of str, optional
+            Only these.
+        dummy : bool
+            Give a numeric variable of 0 and 1 the change between the two, instead of a slope.
+        **options
+            As for `predict`.
+
+        Returns
+        -------
+        Margins
+        """
+        predictions = Predictions(self._fit, which, options, over)
+        averages = predictions.marginal_effects(None if variables is None else _listed(variables), at, method, dummy)
+        heading = Heading(f"{method[:2]}/{method[2:]}", predictions.quantities[0].which, _where(at, options))
+        return Margins(self, averages, heading)
 
     @cached_property
     def fittedvalues(self) -> Any:

@@ -1,6 +1,6 @@
-"""Sums of a smooth function of the predictor, from its values on a grid.
+"""Sums of a smooth function of the predictor, from its values at evenly spaced points.
 
-A factor's effects need the same sum at a shift for each level. Spreading the rows over a grid once, by Lagrange's
+A factor's effects need the same sum at a shift for each level. Sharing the rows among those points once, by Lagrange's
 interpolation weights, makes the cost of those sums free of the number of levels.
 """
 
@@ -19,7 +19,7 @@ NODES = (-2, -1, 0, 1, 2, 3)
 STEPS_IN_A_UNIT = 32
 
 
-class Grid(NamedTuple):
+class Lattice(NamedTuple):
     """For a smooth f, the sum of w f(eta) is `masses @ f(points)`, and that of w f(eta) x is `f(points) @ moments`."""
 
     points: Array
@@ -27,8 +27,8 @@ class Grid(NamedTuple):
     moments: Array
 
 
-def spread(block: Block, eta: Array, weights: Array, unit: float) -> Grid | None:
-    """None if the grid would not be much smaller than the rows."""
+def onto_lattice(block: Block, eta: Array, weights: Array, unit: float) -> Lattice | None:
+    """None if the lattice would not be much smaller than the rows."""
     step, lowest = unit / STEPS_IN_A_UNIT, eta.min()
     if not (eta.max() - lowest) / step < len(eta) / 10:
         return None
@@ -43,4 +43,4 @@ def spread(block: Block, eta: Array, weights: Array, unit: float) -> Grid | None
         shares = prod((gaps[other] for other in others), start=weights / prod(node - other for other in others))
         masses[first : first + count] += np.bincount(cells, shares, count)
         moments[first : first + count] += block.group_sums(cells, count, shares)
-    return Grid(points, masses, moments)
+    return Lattice(points, masses, moments)

@@ -1,0 +1,99 @@
+"""The rows that a margin averages over: with some variables set by `at=`, and split into the groups of `over=`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.design.dataset import Dataset, Part
+from glmle.design.expression import Expression
+from glmle.design.recipe import Recipe
+from glmle.design.table import Table
+from glmle.design.values import plain_array, sorted_levels, take_values
+from glmle.errors import DataError
+from glmle.inference.effect_plan import Effect, filled
+
+MOST_GROUPS = 1_000
+
+
+def values_to_set(name: str, values: Any) -> list[Any]:
+    """One of `at=`'s entries as a list of plain values."""
+    if isinstance(values, set | frozenset):
+        values = sorted_levels(list(values))
+    listed = list(values) if pd.api.types.is_list_like(values) else [values]
+    if not listed or any(np.ndim(value) or pd.isna(value) for value in listed):
+        raise DataError(f"at= needs a value, or a list of values, for {name}, with none missing.")
+    return list(dict.fromkeys(value.item() if isinstance(value, np.number | np.bool_) else value for value in listed))
+
+
+def with_values(
+    recipe: Recipe, part: Part, keys: Sequence[str], stated: Mapping[str, Any], terms: Mapping[str, Effect]
+) -> Part:
+    """The rows as they would be if some columns, or some of the formula's `terms`, held one value each.
+
+    Of `keys`, those that read such a column are evaluated again.
+    """
+    reading, table = part.reading, part.reading.table
+    columns = {
+        name: filled(table.values(name), value, table.size) for name, value in stated.items() if name not in terms
+    }
+    reads = {key: recipe.variables[key].expression.columns.values() for key in keys}
+    changing = [key for key in keys if columns.keys() & reads[key]]
+    recipe.require_row_wise(table, "for marginal effects", changing)
+    changed = recipe.read_new(table.replacing(columns, [name for key in keys for name in reads[key]]), changing, {})
+    if changed.kept is not None:
+        raise DataError(f"The formula is not defined at {dict(stated)}.")
+    values = {name: terms[name].term_at(value, table.size) for name, value in stated.items() if name in terms}
+    reading = replace(reading, table=changed.table, values=reading.values | changed.values | values)
+    return Part(reading, replace(recipe.rows(reading, {}), weights=part.rows.weights, counts=part.rows.counts))
+
+
+def bind_over(dataset: Dataset, over: Any) -> list[Expression]:
+    """The columns, or expressions in them, whose values make the groups."""
+    names = [] if over is None else list(over) if isinstance(over, list | tuple) else [over]
+    if not all(isinstance(name, str) for name in names):
+        raise DataError("over= takes the name of a column or an expression such as 'age > 40', or a list of them.")
+    dataset.tables()
+    table = dataset.source if dataset.in_memory else Table.of(pd.DataFrame(columns=dataset.source.columns))
+    return [Expression.column(name) if name in table else Expression.bind(name, table, {}) for name in names]
+
+
+def group_labels(table: Table, over: Sequence[Expression]) -> pd.DataFrame:
+    """A column of labels for each of `over`."""
+    columns = (plain_array(table.values(*way.columns.values())) if way.bare else way.raw(table) for way in over)
+    return pd.DataFrame(dict(enumerate(columns)))
+
+
+def groups_in(part: Part, over: Sequence[Expression]) -> Iterator[tuple[tuple[Any, ...], Part]]:
+    """Each group's labels with its rows. A row with a missing label is in none."""
+    if not over:
+        yield (), part
+        return
+    reading, labels = part.reading, group_labels(part.reading.table, over)
+    groups = labels.groupby(list(labels.columns), observed=True, sort=False).indices
+    check_group_count(len(groups), over)
+    for label, rows in groups.items():
+        label = label if len(over) > 1 else (label,)
+        if not any(map(pd.isna, label)):
+            values = {key: take_values(each, rows) for key, each in reading.values.items()}
+            yield label, Part(replace(reading, table=reading.table.take(rows), values=values), part.rows.take(rows))
+
+
+def check_group_count(count: int, over: Sequence[Expression]) -> None:
+    if count > MOST_GROUPS:
+        names = ", ".join(way.text for way in over)
+        raise DataError(f"over={names} makes over {MOST_GROUPS:,} groups. For a numeric variable, use at= instead.")
+
+
+def in_order(groups: Sequence[tuple[Any, ...]], sample: pd.DataFrame) -> list[tuple[Any, ...]]:
+    """Groups sorted by their labels, or by their categories where `sample`, a row of labels, has some."""
+    ranks = []
+    for (_, column), labels in zip(sample.items(), zip(*groups)):
+        declared = list(column.cat.categories) if isinstance(column.dtype, pd.CategoricalDtype) else []
+        ordered = declared if {*labels} <= {*declared} else sorted_levels(list({*labels}))
+        ranks.append({label: rank for rank, label in enumerate(ordered)})
+    return sorted(groups, key=lambda group: [rank[label] for rank, label in zip(ranks, group)])
