@@ -108,7 +108,7 @@ def computed(name, df, response, theta):
 def grid(name, theta):
     """Responses up to 60 standard deviations out on the scale of eta, with that standard deviation."""
     law = make_law(name)
-    deviation = float(law.spread(theta) * (1 if name == "gamma" else np.sqrt(law.standard.variance)))
+    deviation = float(law.spread((ETA, theta)) * (1 if name == "gamma" else np.sqrt(law.standard.variance)))
     u = deviation * np.array([-60, -25, -9, -4.5, -1.3, -0.3, -0.01, 0.02, 0.4, 1.7, 4.5, 7.9, 9, 25, 60])
     if name == "gamma":
         # Also both sides of the points where the method changes, and 60 standard deviations of y itself.

@@ -84,7 +84,7 @@ def mean_by_panels(law, start, end, theta):
     nodes, weights = np.polynomial.legendre.leggauss(12)
     u = edges[:-1] + np.diff(edges) * (nodes[:, None] + 1) / 2
     with np.errstate(all="ignore"):
-        log_density = law.log_density(u, theta).value
+        log_density = law.log_density(u, (0.0, theta)).value
     mass = weights[:, None] * np.diff(edges) * np.exp(log_density - log_density.max())
     return np.sum(mass * law.from_axis(u)) / mass.sum()
 
@@ -101,12 +101,14 @@ def mean_by_panels(law, start, end, theta):
 )
 def test_conditional_means_stay_accurate_in_far_heavy_and_narrow_ranges(name, df, theta):
     law = make_law(name, df)
-    points = law.spread(theta) * np.array([-60, -6, -1, -0.3, -0.29, 0.1, 0.1 + 1e-9, 2, 9, 60])
+    points = law.spread((0.0, theta)) * np.array([-60, -6, -1, -0.3, -0.29, 0.1, 0.1 + 1e-9, 2, 9, 60])
     points = points[np.abs(points) < 500]
-    ends = [-INF] * (law.positive or df > 2) + list(points) + [INF] * int(law.moment_limit(theta) > 2)
+    ends = [-INF] * (law.positive or df > 2) + list(points) + [INF] * int(law.moment_limit((0.0, theta)) > 2)
     # Further out, the reference's log density has too few digits left.
     with np.errstate(all="ignore"):
-        pairs = [(a, b) for a, b in combinations(ends, 2) if a < 0 or law.log_density(np.array([a]), theta)[0] > -1e5]
+        pairs = [
+            (a, b) for a, b in combinations(ends, 2) if a < 0 or law.log_density(np.array([a]), (0.0, theta))[0] > -1e5
+        ]
     lower, upper = law.from_axis(np.array(pairs).T)
 
     ours = predict(name, "conditional", 0.0, theta, df, left=lower, right=upper)

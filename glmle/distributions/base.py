@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from glmle.arrays import Array, PerRow
+from glmle.distributions.derivatives import Derivatives
 from glmle.errors import DataError
 
 if TYPE_CHECKING:
@@ -22,15 +23,6 @@ Etas: TypeAlias = Sequence[PerRow]
 
 # What a prediction depends on besides the predictors, such as "time", "p" or the limits "left" and "right".
 Setting: TypeAlias = Mapping[str, PerRow]
-
-
-class Derivatives(NamedTuple):
-    """A row-wise function with its first two derivatives in the linear predictors."""
-
-    value: PerRow
-    score: tuple[PerRow, ...]
-    # Upper triangle, row by row.
-    hessian: tuple[PerRow, ...]
 
 
 class DeclaredLimit(NamedTuple):

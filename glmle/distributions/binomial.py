@@ -9,8 +9,9 @@ from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Etas, Response
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.family import Family
-from glmle.distributions.links import Jet
+from glmle.distributions.rowwise import entrywise
 from glmle.errors import DataError
 
 
@@ -27,26 +28,24 @@ class Binomial(Family):
 
     def prepare(self, response: Response) -> dict[str, Any]:
         y = response["y"]
-        sign = 1 - 2 * y
+        sign = 2 * y - 1
         if (np.abs(sign) == 1).all():
             return {**response, "sign": sign}
         return {**response, "entropy": special.entr(y) + special.entr(1 - y)}
 
-    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Derivatives:
         if "sign" in prepared and self.link.symmetric and self.link.law is not None:
             # A success at eta is as likely as a failure at -eta.
             sign = prepared["sign"]
-            value, fall, curvature = self.link.law.log_upper(sign * eta)
-            return value, -(sign * fall), curvature
+            value, (slope,), hessian = self.link.law.log_lower(sign * eta)
+            return Derivatives(value, (sign * slope,), hessian)
         y = prepared["y"]
-        jets = list(zip(self.link.log_mean(eta), self.link.log_complement(eta)))
-        value, slope, curvature = (y * success + (1 - y) * failure for success, failure in jets)
-        if not np.isfinite(value.sum() + curvature.sum()):
+        success, failure = y * self.link.log_mean(eta), (1 - y) * self.link.log_complement(eta)
+        unit = success + failure
+        if not np.isfinite(np.sum(unit.value) + np.sum(unit.curvature)):
             # An outcome that did not occur adds nothing, even where its probability is zero.
-            value, slope, curvature = (
-                np.where(y > 0, y * success, 0.0) + np.where(y < 1, (1 - y) * failure, 0.0) for success, failure in jets
-            )
-        return value + prepared.get("entropy", 0.0), slope, curvature
+            unit = entrywise(lambda yes, no: np.where(y > 0, yes, 0.0) + np.where(y < 1, no, 0.0), success, failure)
+        return unit + prepared.get("entropy", 0.0)
 
     def saturated(self, response: Response, dispersion: float) -> PerRow:
         if "size" not in response:
@@ -61,7 +60,7 @@ class Binomial(Family):
         return (trials * response["y"] + 0.5) / (trials + 1)
 
     def _complement(self, eta: PerRow) -> PerRow:
-        return self.link.mean(-eta) if self.link.symmetric else np.exp(self.link.log_complement(eta)[0])
+        return self.link.mean(-eta) if self.link.symmetric else np.exp(self.link.log_complement(eta).value)
 
     def row_variance(self, eta: PerRow) -> PerRow:
         return self.link.mean(eta) * self._complement(eta)

@@ -11,7 +11,7 @@ from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Counterpart, DeclaredLimit, Derivatives, Distribution, Etas, Response, Setting
 from glmle.distributions.binomial import count_bounds
 from glmle.distributions.family import Family
-from glmle.distributions.links import LINKS, Jet
+from glmle.distributions.links import LINKS
 from glmle.errors import DataError
 
 # Sums over j < y are tabulated up to here, since differences of gamma functions cancel when theta is large.
@@ -29,17 +29,18 @@ class Poisson(Family):
         y = response["y"]
         return {**response, "log_y": np.log(y + (y == 0))}
 
-    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Derivatives:
         y, log_y = prepared["y"], prepared["log_y"]
         if self.link.name == "log":
             mean = np.exp(eta)
             error = y - mean
-            return y * (eta - log_y) + error, error, -mean
-        jet = self.link.jet(eta)
+            return Derivatives(y * (eta - log_y) + error, (error,), (-mean,))
+        mean = self.link.expand(eta)
         # A zero count has a finite likelihood at a mean of zero.
-        divisor = np.where(y > 0, jet[0], 1.0)
+        divisor = np.where(y > 0, mean.value, 1.0)
         ratio = y / divisor
-        return self.through_link((y * (np.log(divisor) - log_y) + y - jet[0], ratio - 1, -ratio / divisor), jet)
+        value = y * (np.log(divisor) - log_y) + y - mean.value
+        return Derivatives.univariate(value, ratio - 1, -ratio / divisor).chain(mean)
 
     def saturated(self, response: Response, dispersion: float) -> PerRow:
         y = response["y"]
@@ -69,7 +70,7 @@ class Poisson(Family):
         return count_bounds(stats.poisson(self.link.mean(etas[0])), response["y"])
 
 
-def _rising_sums(y: Array, theta: float) -> Jet:
+def _rising_sums(y: Array, theta: float) -> Derivatives:
     """The sum over j < y of log(1 + j / theta), with its derivatives in log theta."""
     length = int(min(y.max(), LONGEST_TABLE))
     j = np.arange(length)
@@ -84,7 +85,7 @@ def _rising_sums(y: Array, theta: float) -> Jet:
         second = theta**2 * (special.polygamma(1, count + theta) - special.polygamma(1, theta))
         value = special.gammaln(count) - special.betaln(count, theta) - count * np.log(theta)
         sums[:, large] = value, first - count, first + second
-    return sums[0], sums[1], sums[2]
+    return Derivatives.univariate(*sums)
 
 
 class NegativeBinomial(Distribution):
@@ -115,18 +116,17 @@ class NegativeBinomial(Distribution):
     def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         eta, log_theta = etas
         if log_theta == np.inf:
-            value, slope, curvature = self.poisson.unit_loglike(prepared, eta)
-            return Derivatives(value, (slope, 0.0), (curvature, 0.0, 0.0))
+            return self.poisson.unit_loglike(prepared, eta).placed([0], 2)
         y, mean, theta = prepared["y"], np.exp(eta), np.exp(log_theta)
-        rising, rising_slope, rising_curvature = _rising_sums(y, theta)
+        rising = _rising_sums(y, theta)
         log_inflation = np.log1p(mean / theta)
         share, rest, total = mean / (mean + theta), theta / (mean + theta), y + theta
         slope, curvature = (y - mean) * rest, -total * share * rest
         gap = theta * (share - log_inflation)
         return Derivatives(
-            value=rising + y * (eta - prepared["log_y"] + 1) - total * log_inflation,
-            score=(slope, rising_slope + gap + y * share),
-            hessian=(curvature, slope * share, rising_curvature + gap + theta * share + curvature),
+            value=rising.value + y * (eta - prepared["log_y"] + 1) - total * log_inflation,
+            score=(slope, rising.slope + gap + y * share),
+            hessian=(curvature, slope * share, rising.curvature + gap + theta * share + curvature),
         )
 
     def constant(self, response: Response) -> PerRow:
@@ -156,8 +156,7 @@ class NegativeBinomial(Distribution):
         return 0.0, np.inf
 
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives:
-        mean = np.exp(etas[0])
-        return Derivatives(mean, (mean, 0.0), (mean, 0.0, 0.0))
+        return self.poisson.link.expand(etas[0]).placed([0], 2)
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
         y, mean, theta = response["y"], np.exp(etas[0]), np.exp(etas[1])

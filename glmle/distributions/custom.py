@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Response, Setting
+from glmle.distributions.base import Distribution, Etas, Response, Setting
+from glmle.distributions.derivatives import Derivatives, pairs
 from glmle.distributions.numerical import choose_step, differentiate
 from glmle.errors import DataError
 
@@ -78,7 +79,7 @@ class Custom(Distribution):
         steps = self._steps(prepared, etas)
         if not steps:
             count = len(etas)
-            return Derivatives(self.loglike(prepared, etas), (np.nan,) * count, (np.nan,) * (count * (count + 1) // 2))
+            return Derivatives(self.loglike(prepared, etas), (np.nan,) * count, (np.nan,) * len(pairs(count)))
         return self._refined(prepared, etas, steps, retries=8)
 
     def first_derivatives(self, prepared: Response, etas: Etas) -> Derivatives:

@@ -103,10 +103,12 @@ class Derivatives(NamedTuple):
         return Derivatives(self.value, tuple(_dot(self.score, move) for move in moves), tuple(hessian))
 
     def exp(self) -> Derivatives:
+        """The exponential of the function."""
         value = np.exp(self.value)
         return Derivatives.univariate(value, value, value).chain(self)
 
     def log(self) -> Derivatives:
+        """The logarithm of the function."""
         # Dividing first keeps the square of a tiny value from underflowing.
         relative = self / self.value
         return Derivatives.univariate(np.log(self.value), 1.0, -1.0).chain(relative)

@@ -10,24 +10,24 @@ from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Etas, Response
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.family import Family
-from glmle.distributions.links import Jet
 
 
 class Dispersed(Family):
     @abstractmethod
-    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+    def in_mean(self, y: Array, mean: PerRow) -> Derivatives:
         """Minus half the unit deviance, with its derivatives in the mean."""
 
     @abstractmethod
     def law(self, mean: PerRow, dispersion: PerRow) -> Any:
         """The frozen SciPy law."""
 
-    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Derivatives:
         if self.link.name == "identity":
             return self.in_mean(prepared["y"], eta)
-        jet = self.link.jet(eta)
-        return self.through_link(self.in_mean(prepared["y"], jet[0]), jet)
+        mean = self.link.expand(eta)
+        return self.in_mean(prepared["y"], mean.value).chain(mean)
 
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
         law = self.law(self.link.mean(etas[0]), 1 / response.get("size", 1.0))
@@ -46,9 +46,9 @@ class Gaussian(Dispersed):
     def is_least_squares(self, response: Response) -> bool:
         return self.link.name == "identity"
 
-    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+    def in_mean(self, y: Array, mean: PerRow) -> Derivatives:
         error = y - mean
-        return -0.5 * error**2, error, -1.0
+        return Derivatives.univariate(-0.5 * error**2, error, -1.0)
 
     def saturated(self, response: Response, dispersion: float) -> PerRow:
         return -0.5 * np.log(2 * np.pi * dispersion / response.get("size", 1.0))
@@ -63,9 +63,9 @@ class Gamma(Dispersed):
     def variance(self, mean: PerRow) -> PerRow:
         return mean**2
 
-    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+    def in_mean(self, y: Array, mean: PerRow) -> Derivatives:
         ratio = y / mean
-        return np.log(ratio) - (ratio - 1), (ratio - 1) / mean, (1 - 2 * ratio) / mean**2
+        return Derivatives.univariate(np.log(ratio) - (ratio - 1), (ratio - 1) / mean, (1 - 2 * ratio) / mean**2)
 
     def saturated(self, response: Response, dispersion: float) -> PerRow:
         shape = np.divide(1, dispersion)
@@ -86,16 +86,16 @@ class InverseGaussian(Dispersed):
     def variance(self, mean: PerRow) -> PerRow:
         return mean**3
 
-    def in_mean(self, y: Array, mean: PerRow) -> Jet:
+    def in_mean(self, y: Array, mean: PerRow) -> Derivatives:
         excess = (y - mean) / mean
-        return -0.5 * excess**2 / y, excess / mean**2, -(1 + 3 * excess) / mean**3
+        return Derivatives.univariate(-0.5 * excess**2 / y, excess / mean**2, -(1 + 3 * excess) / mean**3)
 
-    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Derivatives:
         if self.link.name != "inverse":
             return super().unit_loglike(prepared, eta)
         # Quadratic in this predictor, and finite at the infinite mean where its domain ends.
         y = prepared["y"]
-        return -0.5 * (y * eta - 1) ** 2 / y, 1 - y * eta, -y
+        return Derivatives.univariate(-0.5 * (y * eta - 1) ** 2 / y, 1 - y * eta, -y)
 
     def saturated(self, response: Response, dispersion: float) -> PerRow:
         return -0.5 * response.get("size", 1.0) * (np.log(2 * np.pi * dispersion) + 3 * np.log(response["y"]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, Response, Setting
-from glmle.distributions.links import Jet, Link
+from glmle.distributions.links import Link
 
 
 class Family(Distribution):
@@ -63,7 +63,7 @@ class Family(Distribution):
     def variance(self, mean: PerRow) -> PerRow: ...
 
     @abstractmethod
-    def unit_loglike(self, prepared: Any, eta: PerRow) -> Jet:
+    def unit_loglike(self, prepared: Any, eta: PerRow) -> Derivatives:
         """Minus half the unit deviance, with its derivatives in the predictor."""
 
     @abstractmethod
@@ -74,20 +74,13 @@ class Family(Distribution):
         """The means from which R starts its iterations."""
         return response["y"]
 
-    def through_link(self, in_mean: Jet, mean: Jet) -> Jet:
-        """Turn derivatives in the mean into derivatives in the predictor."""
-        value, slope, curvature = in_mean
-        return value, slope * mean[1], curvature * mean[1] ** 2 + slope * mean[2]
-
     def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         (eta,) = etas
-        value, slope, curvature = self.unit_loglike(prepared, eta)
+        unit = self.unit_loglike(prepared, eta)
         if self.domain != (-np.inf, np.inf):
-            value = np.where((eta >= self.domain[0]) & (eta <= self.domain[1]), value, -np.inf)
-        if "size" in prepared:
-            size = prepared["size"]
-            value, slope, curvature = size * value, size * slope, size * curvature
-        return Derivatives(value, (slope,), (curvature,))
+            inside = (eta >= self.domain[0]) & (eta <= self.domain[1])
+            unit = unit._replace(value=np.where(inside, unit.value, -np.inf))
+        return unit * prepared["size"] if "size" in prepared else unit
 
     def constant(self, response: Response) -> PerRow:
         return self.saturated(response, 1.0)
@@ -97,7 +90,7 @@ class Family(Distribution):
 
     def unit_information(self, eta: PerRow) -> PerRow:
         # A row with no variance is certain, or is held on the edge by a row of zeros, and tells nothing.
-        slope, variance = self.link.jet(eta)[1], self.row_variance(eta)
+        slope, variance = self.link.expand(eta).slope, self.row_variance(eta)
         return np.where((slope != 0) & (variance > 0), slope * (slope / variance), 0.0)
 
     def working_response(self, response: Response) -> Array:
@@ -129,14 +122,13 @@ class Family(Distribution):
         return self.mean_range
 
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives:
-        mean, slope, curvature = self.link.jet(self._defined(etas[0]))
-        return Derivatives(mean, (slope,), (curvature,))
+        return self.link.expand(self._defined(etas[0]))
 
     def quantity_interval(self, which: str, etas: Etas, at: Derivatives, margin: Array) -> tuple[PerRow, PerRow] | None:
         if self.link.name == "inverse" and self.mean_range[0] < 0:
             return None
         # As R's users do: the predictor's interval, carried through the link.
-        reach = np.where(margin == 0, 0.0, margin / np.abs(at.score[0]))
+        reach = np.where(margin == 0, 0.0, margin / np.abs(at.slope))
         first, second = (self.link.mean(np.clip(etas[0] + side * reach, *self.domain)) for side in (-1, 1))
         return np.minimum(first, second), np.maximum(first, second)
 
@@ -161,7 +153,7 @@ class Family(Distribution):
         if kind == "deviance":
             return np.sign(error) * np.sqrt(np.maximum(-2 * self.loglike(self.prepare(response), etas), 0))
         if kind == "working":
-            return np.where(error == 0, 0.0, error / self.link.jet(etas[0])[1])
+            return np.where(error == 0, 0.0, error / self.link.expand(etas[0]).slope)
         return np.where(error == 0, 0.0, error * np.sqrt(response.get("size", 1.0) / self.row_variance(etas[0])))
 
     def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:

@@ -3,21 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
 from glmle.arrays import PerRow
 from glmle.distributions.continuous import standard
-
-# A function's value with its first and second derivatives.
-Jet: TypeAlias = tuple[PerRow, PerRow, PerRow]
-
-
-def _log_of(value: PerRow, slope: PerRow, curvature: PerRow) -> Jet:
-    ratio = slope / value
-    return np.log(value), ratio, curvature / value - ratio**2
+from glmle.distributions.derivatives import Derivatives
 
 
 class Link(ABC):
@@ -37,25 +29,20 @@ class Link(ABC):
     def mean(self, eta: PerRow) -> PerRow: ...
 
     @abstractmethod
-    def jet(self, eta: PerRow) -> Jet:
+    def expand(self, eta: PerRow) -> Derivatives:
         """The mean with its derivatives."""
 
-    def log_mean(self, eta: PerRow) -> Jet:
-        if self.law is None:
-            return _log_of(*self.jet(eta))
-        value, fall, curvature = self.law.log_lower(np.atleast_1d(eta))
-        return value, -fall, curvature
+    def log_mean(self, eta: PerRow) -> Derivatives:
+        return self.expand(eta).log() if self.law is None else self.law.log_lower(np.atleast_1d(eta))
 
-    def log_complement(self, eta: PerRow) -> Jet:
+    def log_complement(self, eta: PerRow) -> Derivatives:
         """log(1 - mean) with its derivatives."""
         if self.law is not None:
-            value, fall, curvature = self.law.log_upper(np.atleast_1d(eta))
-            return value, -fall, curvature
+            return self.law.log_upper(np.atleast_1d(eta))
         if self.symmetric:
-            value, slope, curvature = self.log_mean(-eta)
-            return value, -slope, curvature
-        mean, slope, curvature = self.jet(eta)
-        return np.log1p(-mean), *_log_of(1 - mean, -slope, -curvature)[1:]
+            return standard.mirrored(self.log_mean(-eta))
+        mean = self.expand(eta)
+        return (1 - mean).log()._replace(value=np.log1p(-mean.value))
 
 
 class Identity(Link):
@@ -67,8 +54,8 @@ class Identity(Link):
     def mean(self, eta: PerRow) -> PerRow:
         return eta
 
-    def jet(self, eta: PerRow) -> Jet:
-        return eta, 1.0, 0.0
+    def expand(self, eta: PerRow) -> Derivatives:
+        return Derivatives.univariate(eta, 1.0, 0.0)
 
 
 class Power(Link):
@@ -86,9 +73,10 @@ class Power(Link):
     def mean(self, eta: PerRow) -> PerRow:
         return np.power(eta, 1 / self.power)
 
-    def jet(self, eta: PerRow) -> Jet:
+    def expand(self, eta: PerRow) -> Derivatives:
         order = 1 / self.power
-        return self.mean(eta), order * np.power(eta, order - 1), order * (order - 1) * np.power(eta, order - 2)
+        slope, curvature = order * np.power(eta, order - 1), order * (order - 1) * np.power(eta, order - 2)
+        return Derivatives.univariate(self.mean(eta), slope, curvature)
 
 
 class Log(Link):
@@ -100,17 +88,17 @@ class Log(Link):
     def mean(self, eta: PerRow) -> PerRow:
         return np.exp(eta)
 
-    def jet(self, eta: PerRow) -> Jet:
+    def expand(self, eta: PerRow) -> Derivatives:
         mean = np.exp(eta)
-        return mean, mean, mean
+        return Derivatives.univariate(mean, mean, mean)
 
-    def log_mean(self, eta: PerRow) -> Jet:
-        return eta, 1.0, 0.0
+    def log_mean(self, eta: PerRow) -> Derivatives:
+        return Derivatives.univariate(eta, 1.0, 0.0)
 
-    def log_complement(self, eta: PerRow) -> Jet:
+    def log_complement(self, eta: PerRow) -> Derivatives:
         complement = -np.expm1(eta)
         odds = np.exp(eta) / complement
-        return np.log(complement), -odds, -odds / complement
+        return Derivatives.univariate(np.log(complement), -odds, -odds / complement)
 
 
 class Logit(Link):
@@ -123,10 +111,10 @@ class Logit(Link):
     def mean(self, eta: PerRow) -> PerRow:
         return 1 / (1 + np.exp(-eta))
 
-    def jet(self, eta: PerRow) -> Jet:
+    def expand(self, eta: PerRow) -> Derivatives:
         mean, complement = self.mean(eta), self.mean(-eta)
         slope = mean * complement
-        return mean, slope, slope * (complement - mean)
+        return Derivatives.univariate(mean, slope, slope * (complement - mean))
 
 
 class Probit(Link):
@@ -139,9 +127,9 @@ class Probit(Link):
     def mean(self, eta: PerRow) -> PerRow:
         return special.ndtr(eta)
 
-    def jet(self, eta: PerRow) -> Jet:
+    def expand(self, eta: PerRow) -> Derivatives:
         density = np.exp(-0.5 * eta**2) / np.sqrt(2 * np.pi)
-        return special.ndtr(eta), density, -eta * density
+        return Derivatives.univariate(special.ndtr(eta), density, -eta * density)
 
 
 class Cauchit(Link):
@@ -153,9 +141,9 @@ class Cauchit(Link):
     def mean(self, eta: PerRow) -> PerRow:
         return np.arctan2(1, -eta) / np.pi
 
-    def jet(self, eta: PerRow) -> Jet:
+    def expand(self, eta: PerRow) -> Derivatives:
         density = 1 / (np.pi * (1 + eta**2))
-        return self.mean(eta), density, -2 * np.pi * eta * density**2
+        return Derivatives.univariate(self.mean(eta), density, -2 * np.pi * eta * density**2)
 
 
 class CLogLog(Link):
@@ -168,9 +156,9 @@ class CLogLog(Link):
     def mean(self, eta: PerRow) -> PerRow:
         return -np.expm1(-np.exp(eta))
 
-    def jet(self, eta: PerRow) -> Jet:
+    def expand(self, eta: PerRow) -> Derivatives:
         density = np.exp(eta - np.exp(eta))
-        return self.mean(eta), density, np.where(density > 0, -density * np.expm1(eta), 0.0)
+        return Derivatives.univariate(self.mean(eta), density, np.where(density > 0, -density * np.expm1(eta), 0.0))
 
 
 LINKS: dict[str, Link] = {

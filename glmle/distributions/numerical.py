@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Etas
+from glmle.distributions.base import Etas
+from glmle.distributions.derivatives import Derivatives, pairs
 
 STENCIL = np.array([-2.0, -1.0, 1.0, 2.0])
 
@@ -36,7 +36,7 @@ def differentiate(function: Callable[[Etas], PerRow], at: Etas, steps: Etas) -> 
     first, second, doubt = zip(*(along(a) for a in range(len(at))))
     hessian = tuple(
         (second[a] if a == b else (along(a, b)[1] - second[a] - second[b]) / 2) / (steps[a] * steps[b])
-        for a, b in combinations_with_replacement(range(len(at)), 2)
+        for a, b in pairs(len(at))
     )
     rough = ~np.isfinite(sum(hessian))
     for curvature, error in zip(second, doubt):

@@ -30,16 +30,17 @@ def entrywise(function: Callable[..., PerRow], first: Result, *others: Any) -> R
     return tuple.__new__(type(first), [entrywise(function, *entries) for entries in zip(first, *others)])
 
 
-def pick(values: Result, rows: Array | slice | None) -> Result:
+def pick(values: Any, rows: Array | slice | None) -> Any:
     """The values at these rows. None means all rows, and a single number stays one."""
     if rows is None:
         return values
+    if isinstance(values, list):
+        return [pick(entry, rows) for entry in values]
     if isinstance(values, tuple):
         return tuple.__new__(type(values), [pick(entry, rows) for entry in values])
-    column: PerRow = values
-    if not getattr(column, "ndim", 0):
+    if not getattr(values, "ndim", 0):
         return values
-    return column[rows] if isinstance(rows, slice) else column.take(rows)
+    return values[rows] if isinstance(rows, slice) else values.take(rows)
 
 
 def assemble(size: int, rows: Sequence[Array | slice], parts: Sequence[Result]) -> Result:

@@ -9,7 +9,13 @@ import numpy as np
 
 from glmle.distributions.continuous.gamma import GammaLaw
 from glmle.distributions.continuous.law import Law
-from glmle.distributions.continuous.location_scale import Exponential, LocationScale, LogLocationScale, Weibull
+from glmle.distributions.continuous.location_scale import (
+    Exponential,
+    LocationScale,
+    LogLocationScale,
+    NormalLaw,
+    Weibull,
+)
 from glmle.distributions.continuous.standard import GumbelMin, Logistic, Normal, StudentT
 from glmle.errors import DataError, check_choice
 
@@ -21,7 +27,7 @@ def _student_t(df: float) -> Law:
 
 
 _BUILDERS: dict[str, Callable[[float], Law]] = {
-    "normal": lambda df: LocationScale("normal", Normal(), "mean"),
+    "normal": lambda df: NormalLaw("normal", Normal(), "mean"),
     "logistic": lambda df: LocationScale("logistic", Logistic()),
     "t": _student_t,
     "gumbel_min": lambda df: LocationScale("gumbel_min", GumbelMin()),

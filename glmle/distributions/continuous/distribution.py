@@ -7,11 +7,10 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, Response, Setting
 from glmle.distributions.continuous import quantities
-from glmle.distributions.continuous.censoring import Observations, axis_width, log_interval, reaches, support_start
-from glmle.distributions.continuous.expansion import Expansion
+from glmle.distributions.continuous.censoring import Observations, reaches
 from glmle.distributions.continuous.law import Law, NaturalParameters
 from glmle.distributions.continuous.quantities import Limits, probability, read_limits
-from glmle.distributions.continuous.rowwise import Columns, amend
+from glmle.distributions.rowwise import amend
 from glmle.errors import DataError, check_choice
 
 # A perfect fit leaves residuals of a few units in the last place.
@@ -44,7 +43,7 @@ class CensoredDistribution(Distribution):
         return self.law.name + ("" if df is None else f"({df:g})")
 
     def nests(self, name: str) -> str | None:
-        return "inside" if name == "exponential" and self.name in ("weibull", "gamma") else super().nests(name)
+        return "inside" if name in self.law.special_cases else super().nests(name)
 
     def prepare(self, response: Response) -> Observations:
         lower = response["lower"]
@@ -55,7 +54,7 @@ class CensoredDistribution(Distribution):
         return Observations(self.law, lower, response["upper"], window)
 
     def derivatives(self, prepared: Observations, etas: Etas) -> Derivatives:
-        return self._as_derivatives(prepared.log_likelihood(*_parameters(etas)))
+        return prepared.log_likelihood(etas)
 
     def constant(self, response: Response) -> PerRow:
         if not self.law.positive:
@@ -68,8 +67,7 @@ class CensoredDistribution(Distribution):
             raise DataError(
                 "cov_type='expected' is not defined with censored or truncated rows; use cov_type='observed'."
             )
-        information = self.law.information(_parameters(etas)[1])
-        return information if len(self.predictors) == 2 else information[:1]
+        return self.law.information(etas)
 
     def working_response(self, response: Response) -> Array:
         guess, lower, upper = self.recorded(response), response["lower"], response["upper"]
@@ -95,12 +93,12 @@ class CensoredDistribution(Distribution):
         return guess
 
     def start(self, spread: float) -> tuple[float, ...]:
-        theta = float(self.law.theta_for(spread)) if 0 < spread < np.inf else 0.0
-        return (theta,)[: len(self.predictors) - 1]
+        usable = 0 < spread < np.inf
+        return self.law.start(spread) if usable else super().start(spread)
 
     def units(self, etas: Etas) -> tuple[PerRow, ...]:
-        spread = self.law.spread(_parameters(etas)[1])
-        return (np.minimum(spread, 1.0) if self.law.positive else spread, 1.0)[: len(self.predictors)]
+        spread = self.law.spread(etas)
+        return (np.minimum(spread, 1.0) if self.law.positive else spread, *super().units(etas)[1:])
 
     def escape(self, response: Response) -> Array | None:
         lower, upper = response["lower"], response["upper"]
@@ -111,7 +109,7 @@ class CensoredDistribution(Distribution):
         # The law piles up against the edge of a window only if the tail that it leaves there is light.
         light_below, light_above = self.law.light_tails
         rises = up & ~down & (light_below or ceiling == np.inf)
-        falls = down & ~up & (light_above or floor == support_start(self.law))
+        falls = down & ~up & (light_above or floor == self.law.lowest)
         return rises.astype(np.int8) - falls.astype(np.int8)
 
     def collapsed(self, response: Response, etas: Etas) -> bool:
@@ -119,12 +117,12 @@ class CensoredDistribution(Distribution):
             return False
         # A logarithm carries its argument's relative rounding error, however small it is itself.
         size = np.abs(self.recorded(response)).max(initial=float(self.law.positive))
-        return bool(np.any(self.law.spread(etas[1]) <= max(_ROUNDING * size, _SMALLEST_SPREAD)))
+        return bool(np.any(self.law.spread(etas) <= max(_ROUNDING * size, _SMALLEST_SPREAD)))
 
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
         check_choice("which", which, self.quantities)
         with np.errstate(all="ignore"):
-            return quantities.quantity(self.law, which, *_parameters(etas), setting)
+            return quantities.quantity(self.law, which, etas, setting)
 
     def quantity_needs(self, which: str) -> tuple[str, ...]:
         if which in ("recorded", "conditional", "prob"):
@@ -137,48 +135,45 @@ class CensoredDistribution(Distribution):
         if which in ("recorded", "conditional"):
             limits = read_limits(self.law, setting)
             return limits.left, limits.right
-        return 0.0 if which == "hazard" else support_start(self.law), np.inf
+        return 0.0 if which == "hazard" else self.law.lowest, np.inf
 
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
         with np.errstate(all="ignore"):
-            expansion = quantities.quantity_expansion(self.law, which, *_parameters(etas), setting)
-        return None if expansion is None else self._as_derivatives(expansion)
+            return quantities.quantity_derivatives(self.law, which, etas, setting)
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
-        law, (eta, theta) = self.law, _parameters(etas)
+        law = self.law
         with np.errstate(all="ignore"):
             if kind == "response":
-                return self._saturated(response, theta)[0] - law.from_axis(eta)
+                return self._saturated(response, etas)[0] - law.typical(etas)
             if kind == "pearson":
-                if np.any(law.moment_limit(theta) <= 2):
+                if np.any(law.moment_limit(etas) <= 2):
                     raise DataError(f"This {law.name} distribution has no variance, and so no Pearson residuals.")
-                y = self._saturated(response, theta)[0]
-                unit_response = y * np.exp(-eta) if law.positive else y - eta
-                return (unit_response - law.mean(theta)) / np.sqrt(law.variance(theta))
+                return law.standardise(self._saturated(response, etas)[0], etas)
             if kind not in ("working", "deviance"):
                 return super().residual(kind, response, etas)
-            fit = self.prepare(response).log_likelihood(eta, theta)
-            working = np.where(fit.eta == 0, 0.0, -fit.eta / fit.eta_eta)
+            fit = self.prepare(response).log_likelihood(etas)
+            working = np.where(fit.slope == 0, 0.0, np.divide(-fit.slope, fit.curvature))
             if kind == "working":
                 return working
             if self._truncated(response):
                 raise DataError(
                     "Deviance residuals are not defined under truncation, where a row may have no best fit."
                 )
-            return np.sign(working) * np.sqrt(2 * np.maximum(self._saturated(response, theta)[1] - fit.value, 0.0))
+            return np.sign(working) * np.sqrt(2 * np.maximum(self._saturated(response, etas)[1] - fit.value, 0.0))
 
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
         floor, _, _, ceiling = self._window(response)
         lower, upper = np.maximum(response["lower"], floor), response["upper"]
 
         def between(start: PerRow, end: PerRow) -> Array:
-            return probability(self.law, Limits(floor, start, end, ceiling), *_parameters(etas))
+            return probability(self.law, Limits(floor, start, end, ceiling), etas)
 
         with np.errstate(all="ignore"):
             return between(floor, lower), between(floor, upper), between(lower, ceiling), between(upper, ceiling)
 
     def natural(self, etas: Etas) -> NaturalParameters:
-        return self.law.natural(*_parameters(etas))
+        return self.law.natural(etas)
 
     def counterpart(self, response: Response, constants: Etas) -> Counterpart:
         y = self.recorded(response)
@@ -195,36 +190,30 @@ class CensoredDistribution(Distribution):
     def _is_complete(self, response: Response) -> bool:
         return not self._truncated(response) and np.array_equal(response["lower"], response["upper"])
 
-    def _as_derivatives(self, expansion: Expansion) -> Derivatives:
-        if len(self.predictors) == 1:
-            return Derivatives(expansion.value, (expansion.eta,), (expansion.eta_eta,))
-        return Derivatives(expansion.value, expansion[1:3], expansion[3:])
-
     def _window(self, response: Response) -> Limits:
         return read_limits(self.law, {key: response[key] for key in response if key.startswith("truncate_")})
 
     def _truncated(self, response: Response) -> bool:
         return self._window(response).truncated(self.law)
 
-    def _saturated(self, response: Response, theta: PerRow) -> Columns:
-        """The response that stands for each row, and the most that its log-likelihood can be at this theta.
+    def _saturated(self, response: Response, etas: Etas) -> tuple[Array, Array]:
+        """The response that stands for each row, and the most that any eta can make its log-likelihood.
 
         A row with an open end stands at its other end, and an interval at the location that suits it best.
         """
         law, lower, upper = self.law, response["lower"], response["upper"]
         open_below, open_above = reaches(law, lower, upper, -np.inf, np.inf)
-        y = np.where(open_below & ~open_above, upper, np.maximum(lower, support_start(law)))
+        y = np.where(open_below & ~open_above, upper, np.maximum(lower, law.lowest))
         y[np.isinf(y)] = np.nan
-        best = np.where(lower == upper, law.log_density(np.zeros(y.size), theta).value, 0.0)
 
-        def interval(lower: Array, upper: Array, theta: PerRow) -> Columns:
-            width = axis_width(law, lower, upper)
-            start = law.likeliest_start(width, theta)
-            return law.from_axis(law.to_axis(lower) - start), log_interval(law, start, start + width, width, theta)[0]
+        def point(y: Array, etas: Etas) -> Array:
+            position = law.to_axis(y)
+            return law.log_density(position, (law.likeliest_eta(position, 0.0, etas), *etas[1:])).value
 
-        amend([y, best], (lower < upper) & ~open_below & ~open_above, interval, lower, upper, theta)
-        return y, best
+        def interval(lower: Array, upper: Array, etas: Etas) -> tuple[Array, Array]:
+            start, width = law.to_axis(lower), law.axis_width(lower, upper)
+            etas = law.likeliest_eta(start, width, etas), *etas[1:]
+            return law.typical(etas), law.log_interval(start, law.to_axis(upper), width, etas).value
 
-
-def _parameters(etas: Etas) -> tuple[PerRow, PerRow]:
-    return etas[0], etas[1] if len(etas) > 1 else 0.0
+        best = amend(np.zeros(y.size), lower == upper, point, y, etas)
+        return amend((y, best), (lower < upper) & ~open_below & ~open_above, interval, lower, upper, etas)

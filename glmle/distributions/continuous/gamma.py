@@ -1,4 +1,4 @@
-"""The gamma law, with mean exp(eta) and shape exp(theta)."""
+"""The gamma law, whose predictors are the logarithms of its mean and its shape."""
 
 from __future__ import annotations
 
@@ -6,64 +6,65 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
+from glmle.distributions.base import Etas
 from glmle.distributions.continuous import incomplete_gamma
-from glmle.distributions.continuous.expansion import Expansion
-from glmle.distributions.continuous.law import POSITIVE, Law, NaturalParameters
+from glmle.distributions.continuous.law import POSITIVE, NaturalParameters
+from glmle.distributions.continuous.location import LocationLaw
 from glmle.distributions.continuous.standard import GumbelMin
+from glmle.distributions.derivatives import Derivatives
 
 
-class GammaLaw(Law):
+class GammaLaw(LocationLaw):
     name = "gamma"
     positive = True
     predictors = ("mean", "log_shape")
     light_tails = (False, True)
+    special_cases = ("exponential",)
 
-    def log_density(self, u: Array, theta: PerRow) -> Expansion:
-        return incomplete_gamma.log_density(u, np.exp(theta))
+    def log_density(self, position: Array, etas: Etas) -> Derivatives:
+        return incomplete_gamma.log_density(position - etas[0], np.exp(etas[1]))
 
-    def log_tail(self, u: Array, theta: PerRow, upper: bool) -> Expansion:
-        return incomplete_gamma.log_tail(u, np.exp(theta), upper)
+    def log_tail(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
+        return incomplete_gamma.log_tail(position - etas[0], np.exp(etas[1]), upper)
 
-    def quantile(self, p: PerRow, theta: PerRow) -> PerRow:
-        return np.log(special.gammaincinv(np.exp(theta), p)) - theta
+    def start(self, deviation: float) -> tuple[float, ...]:
+        return (np.log(0.5 + np.hypot(0.5, deviation)) - 2 * np.log(deviation),)
 
-    def centre(self, theta: PerRow) -> PerRow:
-        # The median's limit at small shapes, which is within a fraction of the spread at every shape.
-        inverse_shape = np.exp(-theta)
-        return np.log1p(np.exp(-np.euler_gamma) * inverse_shape) - np.log(2) * inverse_shape
+    def spread(self, etas: Etas) -> PerRow:
+        return np.hypot(np.exp(-etas[1] / 2), np.exp(-etas[1]))
 
-    def spread(self, theta: PerRow) -> PerRow:
-        return np.hypot(np.exp(-theta / 2), np.exp(-theta))
+    def unit_quantile(self, p: PerRow, etas: Etas) -> PerRow:
+        return np.log(special.gammaincinv(np.exp(etas[1]), p)) - etas[1]
 
-    def theta_for(self, deviation: float) -> float:
-        return np.log(0.5 + np.hypot(0.5, deviation)) - 2 * np.log(deviation)
+    def centre(self, etas: Etas) -> PerRow:
+        return incomplete_gamma.rough_median(np.exp(-etas[1]))
 
-    def remote(self, theta: PerRow) -> PerRow:
-        return GumbelMin.remote + np.abs(theta)
+    def remote(self, etas: Etas) -> PerRow:
+        return GumbelMin.remote + np.abs(etas[1])
 
-    def likeliest_start(self, width: Array, theta: PerRow) -> Array:
+    def likeliest_eta(self, start: Array, width: PerRow, etas: Etas) -> Array:
         # The shape only multiplies the log density, so the answer is that of shape 1.
-        return GumbelMin().likeliest_start(width)
+        return start - GumbelMin().likeliest_start(width)
 
-    def mean(self, theta: PerRow) -> PerRow:
-        return 1.0 + 0.0 * theta
+    def unit_mean(self, etas: Etas) -> PerRow:
+        return 1.0 + 0.0 * etas[1]
 
-    def variance(self, theta: PerRow) -> PerRow:
-        return np.exp(-theta)
+    def unit_variance(self, etas: Etas) -> PerRow:
+        return np.exp(-etas[1])
 
-    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
-        # Equal to exp(eta) * (1 + tail.eta / shape), which cancels in the lower tail.
-        tail = self.log_tail(u, theta, upper)
-        return np.exp(eta + u) - tail.eta_eta / tail.eta * np.exp(eta - theta)
+    def tail_mean(self, position: Array, etas: Etas, upper: bool) -> Array:
+        # Equal to exp(eta) * (1 + tail.slope / shape), which cancels in the lower tail.
+        tail = self.log_tail(position, etas, upper)
+        return np.exp(position) - tail.curvature / tail.slope * np.exp(etas[0] - etas[1])
 
-    def information(self, theta: PerRow) -> tuple[PerRow, PerRow, PerRow]:
-        shape = np.exp(theta)
-        _, slope, curvature = incomplete_gamma.log_peak(shape)
-        return shape, 0.0, slope - curvature
+    def information(self, etas: Etas) -> tuple[PerRow, ...]:
+        shape = np.exp(etas[1])
+        peak = incomplete_gamma.log_peak(shape)
+        return shape, 0.0, peak.slope - peak.curvature
 
-    def natural(self, eta: PerRow, theta: PerRow) -> NaturalParameters:
+    def natural(self, etas: Etas) -> NaturalParameters:
         return {
-            "mean": (np.exp(eta), (0,), POSITIVE),
-            "shape": (np.exp(theta), (1,), POSITIVE),
-            "rate": (np.exp(theta - eta), (0, 1), POSITIVE),
+            "mean": (np.exp(etas[0]), (0,), POSITIVE),
+            "shape": (np.exp(etas[1]), (1,), POSITIVE),
+            "rate": (np.exp(etas[1] - etas[0]), (0, 1), POSITIVE),
         }

@@ -3,19 +3,21 @@
 Here u = log(y / mean), a is the shape, theta = log(a) and x = a * exp(u). The density of u is
 g(u) = exp(log_peak(a) - a * (exp(u) - 1 - u)). A tail is found as g(u) times its Mills ratio. That ratio is a sum or
 an integral of positive terms, so it cannot underflow, and its derivatives are moments of those terms.
+Densities and tails are differentiated in log(mean) and theta.
 """
 
 from __future__ import annotations
 
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.continuous.expansion import LOG_ONE, Expansion, log_difference
-from glmle.distributions.continuous.rowwise import Columns, amend, branch, gauss_legendre, in_chunks
+from glmle.distributions.derivatives import Derivatives, log_complement
+from glmle.distributions.rowwise import amend, branch, gauss_legendre, in_chunks
 
 _STIRLING_FROM = 15.0
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
@@ -29,65 +31,73 @@ _DROP = 38.0
 _NODES, _WEIGHTS = gauss_legendre(28)
 
 
-def log_peak(shape: PerRow) -> Columns:
-    """a log(a) - a - log Gamma(a), with two derivatives in log(a)."""
-    if np.ndim(shape):
-        return branch(shape > _STIRLING_FROM, _stirling_peak, _direct_peak, shape)
-    return _stirling_peak(shape) if shape > _STIRLING_FROM else _direct_peak(shape)
+class _Mills(NamedTuple):
+    """The logarithm of a Mills ratio, with the derivatives that a tail needs."""
+
+    value: Array
+    u: Array
+    theta: Array
+    theta_theta: Array
 
 
-def _direct_peak(shape: PerRow) -> Columns:
+def log_peak(shape: PerRow) -> Derivatives:
+    """a log(a) - a - log Gamma(a), with its derivatives in log(a)."""
+    return branch(shape > _STIRLING_FROM, _stirling_peak, _direct_peak, shape)
+
+
+def _direct_peak(shape: PerRow) -> Derivatives:
     log_shape = np.log(shape)
     # Functions of a + 1 stay finite as a goes to 0.
     slope = shape * (log_shape - special.digamma(shape + 1)) + 1
-    return (
+    return Derivatives.univariate(
         shape * (log_shape - 1) + log_shape - special.gammaln(shape + 1),
         slope,
         slope - 1 + shape - shape * shape * special.zeta(2, shape + 1),
     )
 
 
-def _stirling_peak(shape: PerRow) -> Columns:
+def _stirling_peak(shape: PerRow) -> Derivatives:
     value, slope, curvature = 0.5 * np.log(shape / (2 * np.pi)), 0.5, 0.0
     power = inverse = 1 / shape
     for index, coefficient in enumerate(_STIRLING):
         order, term = 2 * index + 1, coefficient * power
         value, slope, curvature = value - term, slope + order * term, curvature - order * order * term
         power = power * inverse * inverse
-    return value, slope, curvature
+    return Derivatives.univariate(value, slope, curvature)
 
 
-def log_density(u: Array, shape: PerRow) -> Expansion:
+def rough_median(inverse_shape: PerRow) -> PerRow:
+    """The limit of the median of u at small shapes, which is within a fraction of the spread at every shape."""
+    return np.log1p(np.exp(-np.euler_gamma) * inverse_shape) - np.log(2) * inverse_shape
+
+
+def log_density(u: Array, shape: PerRow) -> Derivatives:
     """log g(u)."""
-    peak, peak_slope, peak_curvature = log_peak(shape)
+    peak = log_peak(shape)
     score = shape * np.expm1(u)
     fall = score - shape * u
-    return Expansion(peak - fall, score, peak_slope - fall, -shape * np.exp(u), score.copy(), peak_curvature - fall)
+    hessian = -shape * np.exp(u), score, peak.curvature - fall
+    return Derivatives(peak.value - fall, (score, peak.slope - fall), hessian)
 
 
-def log_tail(u: Array, shape: PerRow, upper: bool) -> Expansion:
+def log_tail(u: Array, shape: PerRow, upper: bool) -> Derivatives:
     """The log probability above u, or below it."""
     x = shape * np.exp(u)
     # Each row's tail is computed on the side away from the mode, except that small x always suits the series.
     above = (u > 0) & (x > 1)
-    log_ratio, ratio_u, ratio_theta, ratio_theta_theta = branch(above, _upper_ratio, _lower_ratio, x, shape)
+    ratio = branch(above, _upper_ratio, _lower_ratio, x, shape)
     density = log_density(u, shape)
-    score = np.copysign(np.exp(-log_ratio), above - 0.5)
-    tail = Expansion(
-        density.value + log_ratio,
-        score,
-        density.theta + ratio_theta,
-        score * ratio_u,
-        -score * ratio_theta,
-        density.theta_theta + ratio_theta_theta,
+    overflows = x == np.inf
+    score = amend(np.copysign(np.exp(-ratio.value), above - 0.5), overflows, lambda: np.inf)
+    tail = Derivatives(
+        amend(density.value + ratio.value, overflows, lambda: -np.inf),
+        (score, density.score[1] + ratio.theta),
+        (score * ratio.u, -score * ratio.theta, density.hessian[2] + ratio.theta_theta),
     )
-    amend(tail[:2], x == np.inf, lambda: (-np.inf, np.inf))
-    amend(tail, above != upper, lambda *other: log_difference(LOG_ONE, Expansion(*other)), *tail)
-    return tail
+    return amend(tail, above != upper, log_complement, tail)
 
 
-def _upper_ratio(x: Array, shape: PerRow) -> Columns:
-    """The log Mills ratio, then its derivatives in u, in theta, and twice in theta."""
+def _upper_ratio(x: Array, shape: PerRow) -> _Mills:
     slope = x - shape
     # A parabola bounds the reach from above, and each pass tightens the bound.
     reach = 2 * _DROP / (slope + np.hypot(slope, np.sqrt(2 * _DROP * x)))
@@ -96,18 +106,18 @@ def _upper_ratio(x: Array, shape: PerRow) -> Columns:
     return in_chunks(_integral, x, shape, reach)
 
 
-def _lower_ratio(x: Array, shape: PerRow) -> Columns:
+def _lower_ratio(x: Array, shape: PerRow) -> _Mills:
     return branch(x < _SERIES_UP_TO, partial(in_chunks, _series), _lower_integral, x, shape)
 
 
-def _lower_integral(x: Array, shape: PerRow) -> Columns:
+def _lower_integral(x: Array, shape: PerRow) -> _Mills:
     # The bound exp(-t) - 1 + t >= t^2 / (2 + t) makes the reach the root of a quadratic.
     slope = shape - x - _DROP / 2
     reach = 2 * _DROP / (slope + np.hypot(slope, np.sqrt(2 * _DROP * shape)))
     return in_chunks(_integral, x, shape, -reach)
 
 
-def _integral(x: Array, shape: PerRow, reach: Array) -> Columns:
+def _integral(x: Array, shape: PerRow, reach: Array) -> _Mills:
     """Integrate g(u + t) / g(u) from t = 0 to `reach`."""
     steps = _NODES * reach
     growth = np.expm1(steps)
@@ -121,10 +131,10 @@ def _integral(x: Array, shape: PerRow, reach: Array) -> Columns:
     mean = np.dot(_WEIGHTS, terms) / total
     terms *= log_terms
     variance = np.dot(_WEIGHTS, terms) / total - mean * mean
-    return np.log(total * np.abs(reach)), -np.dot(_WEIGHTS, growth) / total, mean, mean + variance
+    return _Mills(np.log(total * np.abs(reach)), -np.dot(_WEIGHTS, growth) / total, mean, mean + variance)
 
 
-def _series(x: Array, shape: PerRow) -> Columns:
+def _series(x: Array, shape: PerRow) -> _Mills:
     """Sum x^k / (a (a + 1) ... (a + k)) over k >= 0."""
     inverse = 1 / (shape + _ORDERS)
     # The derivatives in theta of each term's logarithm, apart from that of the common factor 1 / a.
@@ -139,4 +149,4 @@ def _series(x: Array, shape: PerRow) -> Columns:
         return (np.dot(table[:, 0], terms) if table.shape[1] == 1 else np.einsum("kn,kn->n", table, terms)) / total
 
     slope = average(slopes)
-    return np.log(total / shape), average(_ORDERS), slope - 1, average(curvatures) - slope * slope
+    return _Mills(np.log(total / shape), average(_ORDERS), slope - 1, average(curvatures) - slope * slope)

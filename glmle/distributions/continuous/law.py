@@ -1,4 +1,4 @@
-"""What censoring and truncation ask of a continuous law."""
+"""What censoring, truncation and prediction ask of a continuous law."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.continuous.expansion import Expansion
+from glmle.distributions.base import Etas
+from glmle.distributions.derivatives import Derivatives
 
 NaturalParameters: TypeAlias = dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]
 
@@ -17,25 +18,36 @@ POSITIVE = (0.0, np.inf)
 
 
 class Law(ABC):
-    """The law of the deviation u = y - eta or, if y is positive, u = log(y) - eta. Its mode is at 0.
+    """The law of a continuous response, with any number of predictors. The first is called eta.
 
-    It has one parameter, `theta`, which is a log scale or a log shape. The "unit response" is y at eta = 0: u itself,
-    or exp(u) if y is positive.
+    A "position" is a response on the law's axis: y itself or, if y is positive, log(y).
     """
 
     name: str
     positive: bool
-
-    # With one predictor, `theta` is 0.
     predictors: tuple[str, ...]
 
-    # Whether the lower and upper tails of u fall faster than any exponential.
+    # Whether the lower and upper tails of the position fall faster than any exponential, whatever the predictors.
     light_tails: tuple[bool, bool]
+
+    # +1 if the response rises with eta, and -1 if it falls.
+    direction = 1
 
     multimodal = False
 
+    # The names of the laws that it becomes when some predictors are held.
+    special_cases: tuple[str, ...] = ()
+
+    # When the law has no mean, in words.
+    without_mean = ""
+
+    @property
+    def lowest(self) -> float:
+        """Where the support starts."""
+        return 0.0 if self.positive else -np.inf
+
     def to_axis(self, y: PerRow) -> PerRow:
-        """A response on the scale of eta. Values below the support go to -inf."""
+        """A response's position. Values below the support go to -inf."""
         if not self.positive:
             return y
         with np.errstate(divide="ignore"):
@@ -44,62 +56,72 @@ class Law(ABC):
     def from_axis(self, position: PerRow) -> PerRow:
         return np.exp(position) if self.positive else position
 
-    def locate(self, unit_response: PerRow, eta: PerRow) -> PerRow:
-        """The response at this eta."""
-        return np.exp(eta) * unit_response if self.positive else eta + unit_response
+    def axis_width(self, lower: Array, upper: Array) -> Array:
+        """The distance between two responses' positions, which a difference of logarithms loses if they are close."""
+        return np.log1p((upper - lower) / lower) if self.positive else upper - lower
 
     @abstractmethod
-    def log_density(self, u: Array, theta: PerRow) -> Expansion:
-        """The log density of u, which may be a nodes-by-rows table."""
+    def log_density(self, position: Array, etas: Etas) -> Derivatives:
+        """The log density of a position, which may be a nodes-by-rows table."""
 
     @abstractmethod
-    def log_tail(self, u: Array, theta: PerRow, upper: bool) -> Expansion:
-        """The log probability above u, or below it."""
+    def log_tail(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
+        """The log probability above a position, or below it."""
 
     @abstractmethod
-    def quantile(self, p: PerRow, theta: PerRow) -> PerRow:
-        """The quantile of u."""
+    def log_interval(self, start: Array, end: Array, width: Array, etas: Etas) -> Derivatives:
+        """The log probability between two positions. The width is given apart, since end - start may have lost it."""
 
     @abstractmethod
-    def centre(self, theta: PerRow) -> PerRow:
-        """Roughly the median of u: the tails beyond it are small enough to subtract from one another."""
+    def start(self, deviation: float) -> tuple[float, ...]:
+        """The later predictors at which positions have about this standard deviation."""
 
     @abstractmethod
-    def spread(self, theta: PerRow) -> PerRow:
-        """Roughly the standard deviation of u."""
+    def spread(self, etas: Etas) -> PerRow:
+        """The change in eta that moves the law by about its standard deviation."""
 
     @abstractmethod
-    def theta_for(self, deviation: float) -> float:
-        """A theta that gives u about this standard deviation."""
+    def information(self, etas: Etas) -> tuple[PerRow, ...]:
+        """An exact row's expected information, as an upper triangle."""
 
     @abstractmethod
-    def remote(self, theta: PerRow) -> PerRow:
-        """The size of u beyond which both tails have their limiting form, to within rounding."""
+    def natural(self, etas: Etas) -> NaturalParameters:
+        """The parameters as they are usually written."""
 
     @abstractmethod
-    def likeliest_start(self, width: Array, theta: PerRow) -> Array:
-        """The lower end of the most probable interval of this width."""
+    def quantile(self, p: PerRow, etas: Etas) -> PerRow:
+        """The quantile of the response."""
 
-    def moment_limit(self, theta: PerRow) -> PerRow:
+    @abstractmethod
+    def hazard(self, time: Array, etas: Etas) -> Array: ...
+
+    def moment_limit(self, etas: Etas) -> PerRow:
         """The response has the moments of lower order than this."""
         return np.inf
 
     @abstractmethod
-    def mean(self, theta: PerRow) -> PerRow:
-        """The mean of the unit response."""
+    def mean(self, etas: Etas) -> PerRow: ...
 
     @abstractmethod
-    def variance(self, theta: PerRow) -> PerRow:
-        """The variance of the unit response."""
+    def standardise(self, y: Array, etas: Etas) -> Array:
+        """A response less its mean, over its standard deviation."""
 
     @abstractmethod
-    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
-        """The mean of the response in the tail beyond u, on the side away from `centre`."""
+    def interval_mean(self, lower: Array, upper: Array, etas: Etas) -> Array:
+        """E[Y | lower < Y < upper], for finite eta."""
 
     @abstractmethod
-    def information(self, theta: PerRow) -> tuple[PerRow, PerRow, PerRow]:
-        """An exact row's expected information, as an upper triangle."""
+    def approach(self, lower: Array, upper: Array, etas: Etas) -> tuple[Array, Array, Array]:
+        """How the law within an interval of responses behaves as eta leaves it.
+
+        It either settles to a shape that the returned finite eta reproduces, or piles up at the lower or the upper
+        end, which the two masks mark.
+        """
 
     @abstractmethod
-    def natural(self, eta: PerRow, theta: PerRow) -> NaturalParameters:
-        """The parameters as they are usually written."""
+    def likeliest_eta(self, start: Array, width: PerRow, etas: Etas) -> Array:
+        """The eta under which an interval of positions, or one of no width, is most likely."""
+
+    @abstractmethod
+    def typical(self, etas: Etas) -> PerRow:
+        """The response whose likeliest eta is this one."""

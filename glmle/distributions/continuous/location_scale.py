@@ -1,34 +1,34 @@
-"""Laws in which y, or log y, is eta + exp(theta) * z."""
+"""Laws in which y, or log y, is eta + scale * z. The second predictor is the log scale."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.continuous.expansion import Expansion
-from glmle.distributions.continuous.law import POSITIVE, REAL, Law, NaturalParameters
-from glmle.distributions.continuous.rowwise import Columns
-from glmle.distributions.continuous.standard import Standard
+from glmle.distributions.base import Etas
+from glmle.distributions.continuous.censoring import Observations
+from glmle.distributions.continuous.law import POSITIVE, REAL, NaturalParameters
+from glmle.distributions.continuous.location import LocationLaw
+from glmle.distributions.continuous.standard import Standard, mirrored
+from glmle.distributions.derivatives import Derivatives
 
 
-def _chain_rule(in_z: Columns, z: Array, inverse_scale: PerRow) -> Expansion:
-    value, score, curvature = in_z
-    mixed = z * curvature - score
-    return Expansion(
-        value,
-        score * inverse_scale,
-        z * score,
-        curvature * (inverse_scale * inverse_scale),
-        mixed * inverse_scale,
-        z * mixed,
-    )
+def _through_z(in_z: Derivatives, z: Array, inverse_scale: PerRow, log_scale: PerRow = None) -> Derivatives:
+    """The chain rule, less any `log_scale`. It is written out because it is the inner loop of a Tobit."""
+    value, (slope,), (curvature,) = in_z
+    mixed = z * curvature + slope
+    hessian = curvature * (inverse_scale * inverse_scale), mixed * inverse_scale, z * mixed
+    if log_scale is None:
+        return Derivatives(value, (slope * -inverse_scale, -z * slope), hessian)
+    return Derivatives(value - log_scale, (slope * -inverse_scale, -1 - z * slope), hessian)
 
 
-class LocationScale(Law):
+class LocationScale(LocationLaw):
     """y = eta + scale * z."""
 
     positive = False
     predictors: tuple[str, ...] = ("mean", "log_scale")
+    without_mean = "df of 1 or less"
 
     def __init__(self, name: str, standard: Standard, location: str = "location") -> None:
         self.name = name
@@ -37,93 +37,115 @@ class LocationScale(Law):
         self.light_tails = standard.light_tails
         self.multimodal = standard.multimodal
 
-    def log_density(self, u: Array, theta: PerRow) -> Expansion:
-        inverse_scale = np.exp(-theta)
-        z = u * inverse_scale
-        value, eta, log_scale, *hessian = _chain_rule(self.standard.log_density(z), z, inverse_scale)
-        value -= theta
-        log_scale -= 1
-        return Expansion(value, eta, log_scale, *hessian)
+    def log_density(self, position: Array, etas: Etas) -> Derivatives:
+        inverse_scale = np.exp(-etas[1])
+        z = (position - etas[0]) * inverse_scale
+        return _through_z(self.standard.log_density(z), z, inverse_scale, etas[1])
 
-    def log_tail(self, u: Array, theta: PerRow, upper: bool) -> Expansion:
-        inverse_scale = np.exp(-theta)
-        z = u * inverse_scale
-        return _chain_rule(self.standard.log_upper(z) if upper else self.standard.log_lower(z), z, inverse_scale)
+    def log_tail(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
+        inverse_scale = np.exp(-etas[1])
+        z = (position - etas[0]) * inverse_scale
+        return _through_z(self.standard.log_upper(z) if upper else self.standard.log_lower(z), z, inverse_scale)
 
-    def quantile(self, p: PerRow, theta: PerRow) -> PerRow:
-        return np.exp(theta) * self.standard.quantile(p)
-
-    def centre(self, theta: PerRow) -> PerRow:
-        return np.exp(theta) * self.standard.median
-
-    def spread(self, theta: PerRow) -> PerRow:
-        return np.exp(theta)
-
-    def theta_for(self, deviation: float) -> float:
+    def start(self, deviation: float) -> tuple[float, ...]:
         # Student's t may have no variance to match.
         variance = self.standard.variance
-        return np.log(deviation) - (0.5 * np.log(variance) if np.isfinite(variance) else 0.0)
+        return (np.log(deviation) - (0.5 * np.log(variance) if np.isfinite(variance) else 0.0),)
 
-    def remote(self, theta: PerRow) -> PerRow:
-        return np.exp(theta) * self.standard.remote
+    def spread(self, etas: Etas) -> PerRow:
+        return np.exp(etas[1])
 
-    def likeliest_start(self, width: Array, theta: PerRow) -> Array:
-        scale = np.exp(theta)
-        return scale * self.standard.likeliest_start(width / scale)
+    def unit_quantile(self, p: PerRow, etas: Etas) -> PerRow:
+        return self.spread(etas) * self.standard.quantile(p)
 
-    def moment_limit(self, theta: PerRow) -> PerRow:
+    def centre(self, etas: Etas) -> PerRow:
+        return self.spread(etas) * self.standard.median
+
+    def remote(self, etas: Etas) -> PerRow:
+        return self.spread(etas) * self.standard.remote
+
+    def likeliest_eta(self, start: Array, width: PerRow, etas: Etas) -> Array:
+        scale = self.spread(etas)
+        return start - scale * self.standard.likeliest_start(width / scale)
+
+    def moment_limit(self, etas: Etas) -> PerRow:
         return self.standard.moment_limit
 
-    def mean(self, theta: PerRow) -> PerRow:
-        return np.exp(theta) * self.standard.mean
+    def unit_mean(self, etas: Etas) -> PerRow:
+        return self.spread(etas) * self.standard.mean
 
-    def variance(self, theta: PerRow) -> PerRow:
-        return np.exp(2 * theta) * self.standard.variance
+    def unit_variance(self, etas: Etas) -> PerRow:
+        return self.spread(etas) ** 2 * self.standard.variance
 
-    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
-        scale = np.exp(theta)
-        return eta + scale * (self.standard.upper_mean if upper else self.standard.lower_mean)(u / scale)
+    def tail_mean(self, position: Array, etas: Etas, upper: bool) -> Array:
+        scale, beyond = self.spread(etas), self.standard.upper_mean if upper else self.standard.lower_mean
+        return etas[0] + scale * beyond((position - etas[0]) / scale)
 
-    def information(self, theta: PerRow) -> tuple[PerRow, PerRow, PerRow]:
+    def information(self, etas: Etas) -> tuple[PerRow, ...]:
         location, mixed, log_scale = self.standard.information
-        return location * np.exp(-2 * theta), mixed * np.exp(-theta), log_scale
+        return location * np.exp(-2 * etas[1]), mixed * np.exp(-etas[1]), log_scale
 
-    def natural(self, eta: PerRow, theta: PerRow) -> NaturalParameters:
+    def natural(self, etas: Etas) -> NaturalParameters:
         return {
-            self.location: (self.from_axis(eta), (0,), POSITIVE if self.positive else REAL),
-            "scale": (np.exp(theta), (1,), POSITIVE),
+            self.location: (self.from_axis(etas[0]), (0,), POSITIVE if self.positive else REAL),
+            "scale": (np.exp(etas[1]), (1,), POSITIVE),
         }
+
+
+class NormalLaw(LocationScale):
+    def interval_mean(self, lower: Array, upper: Array, etas: Etas) -> Array:
+        # The normal's score is the deviation itself.
+        return etas[0] + np.exp(2 * etas[1]) * Observations(self, lower, upper).log_likelihood(etas).slope
 
 
 class LogLocationScale(LocationScale):
     """log y = eta + scale * z."""
 
     positive = True
+    without_mean = "a scale of 1 or more"
 
-    def moment_limit(self, theta: PerRow) -> PerRow:
-        return self.standard.exp_moment_limit / np.exp(theta)
+    def moment_limit(self, etas: Etas) -> PerRow:
+        return self.standard.exp_moment_limit / self.spread(etas)
 
-    def mean(self, theta: PerRow) -> PerRow:
-        return np.exp(self.standard.log_exp_mean(np.exp(theta)))
+    def unit_mean(self, etas: Etas) -> PerRow:
+        return np.exp(self.standard.log_exp_mean(self.spread(etas)))
 
-    def variance(self, theta: PerRow) -> PerRow:
-        scale = np.exp(theta)
+    def unit_variance(self, etas: Etas) -> PerRow:
+        scale = self.spread(etas)
         log_square = 2 * self.standard.log_exp_mean(scale)
         return np.exp(log_square) * np.expm1(self.standard.log_exp_mean(2 * scale) - log_square)
 
-    def tail_mean(self, u: Array, eta: PerRow, theta: PerRow, upper: bool) -> Array:
-        scale = np.exp(theta)
-        growth = self.standard.upper_growth if upper else self.standard.lower_growth
-        return np.exp(eta + u) * growth(u / scale, scale)
+    def tail_mean(self, position: Array, etas: Etas, upper: bool) -> Array:
+        scale, growth = self.spread(etas), self.standard.upper_growth if upper else self.standard.lower_growth
+        return np.exp(position) * growth((position - etas[0]) / scale, scale)
 
 
 class Weibull(LogLocationScale):
-    def natural(self, eta: PerRow, theta: PerRow) -> NaturalParameters:
-        return {"shape": (np.exp(-theta), (1,), POSITIVE), "scale": (np.exp(eta), (0,), POSITIVE)}
+    special_cases = ("exponential",)
+
+    def natural(self, etas: Etas) -> NaturalParameters:
+        return {"shape": (np.exp(-etas[1]), (1,), POSITIVE), "scale": (np.exp(etas[0]), (0,), POSITIVE)}
 
 
 class Exponential(LogLocationScale):
+    """The scale is 1."""
+
     predictors = ("mean",)
 
-    def natural(self, eta: PerRow, theta: PerRow) -> NaturalParameters:
-        return {"mean": (np.exp(eta), (0,), POSITIVE), "rate": (np.exp(-eta), (0,), POSITIVE)}
+    def log_density(self, position: Array, etas: Etas) -> Derivatives:
+        return mirrored(self.standard.log_density(position - etas[0]))
+
+    def log_tail(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
+        return mirrored((self.standard.log_upper if upper else self.standard.log_lower)(position - etas[0]))
+
+    def start(self, deviation: float) -> tuple[float, ...]:
+        return ()
+
+    def spread(self, etas: Etas) -> PerRow:
+        return 1.0
+
+    def information(self, etas: Etas) -> tuple[PerRow, ...]:
+        return self.standard.information[:1]
+
+    def natural(self, etas: Etas) -> NaturalParameters:
+        return {"mean": (np.exp(etas[0]), (0,), POSITIVE), "rate": (np.exp(-etas[0]), (0,), POSITIVE)}

@@ -9,17 +9,21 @@ from scipy import special
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.continuous import incomplete_gamma
-from glmle.distributions.continuous.expansion import log_one_minus_exp
-from glmle.distributions.continuous.rowwise import Columns, amend, branch
+from glmle.distributions.derivatives import Derivatives, log_one_minus_exp
+from glmle.distributions.rowwise import amend, branch
 
 _LOG_SQRT_2PI = 0.5 * np.log(2 * np.pi)
+
+
+def mirrored(function: Derivatives) -> Derivatives:
+    """From the derivatives of f at -z to those of z -> f(-z)."""
+    return Derivatives(function.value, (-function.slope,), function.hessian)
 
 
 class Standard(ABC):
     """A law with its mode at 0. The defaults are those of a symmetric one.
 
-    Log densities and log tails come as three columns: the value, minus its slope, and its curvature. Those are the
-    derivatives in the location.
+    Log densities and log tails come with their derivatives in z.
     """
 
     median = 0.0
@@ -37,14 +41,13 @@ class Standard(ABC):
     exp_moment_limit = np.inf
 
     @abstractmethod
-    def log_density(self, z: Array) -> Columns: ...
+    def log_density(self, z: Array) -> Derivatives: ...
 
     @abstractmethod
-    def log_upper(self, z: Array) -> Columns: ...
+    def log_lower(self, z: Array) -> Derivatives: ...
 
-    def log_lower(self, z: Array) -> Columns:
-        value, score, curvature = self.log_upper(-z)
-        return value, -score, curvature
+    def log_upper(self, z: Array) -> Derivatives:
+        return mirrored(self.log_lower(-z))
 
     @abstractmethod
     def quantile(self, p: PerRow) -> PerRow: ...
@@ -79,30 +82,29 @@ class Normal(Standard):
     light_tails = (True, True)
     remote = 1e20
 
-    def log_density(self, z: Array) -> Columns:
-        return -0.5 * z * z - _LOG_SQRT_2PI, z, -1.0
+    def log_density(self, z: Array) -> Derivatives:
+        slope = -z
+        return Derivatives(0.5 * slope * z - _LOG_SQRT_2PI, (slope,), (-1.0,))
 
-    def log_upper(self, z: Array) -> Columns:
-        tail = special.ndtr(-z)
-        hazard = np.exp(self.log_density(z)[0]) / tail
-        result = np.log(tail), hazard, hazard * (z - hazard)
-        amend(result[:1], z < -4, lambda low: [np.log1p(-special.ndtr(low))], z)
-        amend(result, z > 8, self._far_upper, z)
-        return result
+    def log_lower(self, z: Array) -> Derivatives:
+        tail = special.ndtr(z)
+        value = amend(np.log(tail), z > 4, lambda high: np.log1p(-special.ndtr(-high)), z)
+        slope = np.exp(-0.5 * z * z - _LOG_SQRT_2PI) / tail
+        return amend(Derivatives(value, (slope,), (-slope * (z + slope),)), z < -8, self._far_lower, z)
 
-    def _far_upper(self, z: Array) -> Columns:
-        # Laplace's continued fraction gives the hazard's excess over z without a subtraction.
+    def _far_lower(self, z: Array) -> Derivatives:
+        # Laplace's continued fraction gives the slope's excess over -z without a subtraction.
         excess: PerRow = 0.0
         for depth in range(16, 0, -1):
-            excess = depth / (z + excess)
-        hazard = z + excess
-        return self.log_density(z)[0] - np.log(hazard), hazard, -hazard * excess
+            excess = depth / (excess - z)
+        slope = excess - z
+        return Derivatives.univariate(self.log_density(z).value - np.log(slope), slope, -slope * excess)
 
     def quantile(self, p: PerRow) -> PerRow:
         return special.ndtri(p)
 
     def upper_mean(self, z: Array) -> Array:
-        return self.log_upper(z)[1]
+        return self.log_lower(-z).slope
 
     def log_exp_mean(self, power: PerRow) -> PerRow:
         return power * power / 2
@@ -116,19 +118,18 @@ class Logistic(Standard):
     information = (1 / 3, 0.0, (3 + np.pi**2) / 9)
     exp_moment_limit = 1.0
 
-    def log_density(self, z: Array) -> Columns:
+    def log_density(self, z: Array) -> Derivatives:
         size = np.abs(z)
         odds = np.exp(-size)
-        return -size - 2 * np.log1p(odds), np.tanh(z / 2), -2 * odds / (1 + odds) ** 2
+        return Derivatives.univariate(-size - 2 * np.log1p(odds), np.tanh(-0.5 * z), -2 * odds / (1 + odds) ** 2)
 
-    def log_upper(self, z: Array) -> Columns:
+    def log_lower(self, z: Array) -> Derivatives:
         # One exponential serves all three, and none of them cancels or overflows. This is the logit's inner loop.
-        mirrored = -z
-        odds = np.exp(np.minimum(mirrored, z))
+        odds = np.exp(-np.abs(z))
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
-        hazard = np.maximum(rarer, likelier * (z > 0))
-        return np.minimum(mirrored, 0.0) - np.log1p(odds), hazard, -(rarer * likelier)
+        slope = np.maximum(rarer, likelier * (z < 0))
+        return Derivatives(np.minimum(z, 0.0) - np.log1p(odds), (slope,), (-(rarer * likelier),))
 
     def quantile(self, p: PerRow) -> PerRow:
         return special.logit(p)
@@ -155,44 +156,44 @@ class StudentT(Standard):
         self.variance = df / (df - 2) if df > 2 else np.inf
         self.information = ((df + 1) / (df + 3), 0.0, 2 * df / (df + 3))
         # This form of the ratio of gamma functions does not cancel at large df.
-        peaks = incomplete_gamma.log_peak(df / 2)[0] - incomplete_gamma.log_peak((df + 1) / 2)[0]
+        peaks = incomplete_gamma.log_peak(df / 2).value - incomplete_gamma.log_peak((df + 1) / 2).value
         self._log_peak = peaks + (df + 1) / 2 * np.log1p(1 / df) - 0.5 - _LOG_SQRT_2PI
 
-    def log_density(self, z: Array) -> Columns:
+    def log_density(self, z: Array) -> Derivatives:
         df, square = self.df, z * z
         weight = (df + 1) / (df + square)
         value = self._log_peak - (df + 1) / 2 * np.log1p(square / df)
-        return value, weight * z, weight * (square - df) / (square + df)
+        return Derivatives.univariate(value, -weight * z, weight * (square - df) / (square + df))
 
-    def log_upper(self, z: Array) -> Columns:
-        log_density, score, _ = self.log_density(z)
-        (value,) = branch(z > 30, self._far_upper, self._near_upper, z, log_density)
-        hazard = np.exp(log_density - value)
-        return value, hazard, hazard * (score - hazard)
+    def log_lower(self, z: Array) -> Derivatives:
+        density = self.log_density(z)
+        value = branch(z < -30, self._far_lower, self._near_lower, z, density.value)
+        slope = np.exp(density.value - value)
+        return Derivatives.univariate(value, slope, slope * (density.slope - slope))
 
-    def _near_upper(self, z: Array, log_density: Array) -> Columns:
+    def _near_lower(self, z: Array, log_density: Array) -> Array:
         small = special.stdtr(self.df, -np.abs(z))
-        return [np.where(z > 0, np.log(small), np.log1p(-small))]
+        return np.where(z < 0, np.log(small), np.log1p(-small))
 
-    def _far_upper(self, z: Array, log_density: Array) -> Columns:
+    def _far_lower(self, z: Array, log_density: Array) -> Array:
         # With large df the tail underflows. Term k of its Mills ratio's series is under (2k - 1)!! / z^(2k).
         ratio = self.df / (z * z)
         series: PerRow = 1.0
         for order in range(8, 0, -1):
             series = 1 - (order - 0.5) / (self.df / 2 + order) * ratio * series
-        return [log_density + np.log((z / self.df + 1 / z) * series)]
+        return log_density + np.log(-(z / self.df + 1 / z) * series)
 
     def quantile(self, p: PerRow) -> PerRow:
         # Older SciPy stops short of full precision, which one Newton step restores.
         small = np.minimum(p, 1 - p)
         z = special.stdtrit(self.df, small)
-        z = z - (special.stdtr(self.df, z) - small) / np.exp(self.log_density(z)[0])
+        z = z - (special.stdtr(self.df, z) - small) / np.exp(self.log_density(z).value)
         return np.abs(z) * np.sign(p - 0.5)
 
     def upper_mean(self, z: Array) -> Array:
         if self.df <= 1:
             return np.full_like(z, np.inf)
-        return (self.df + z * z) / (self.df - 1) * self.log_upper(z)[1]
+        return (self.df + z * z) / (self.df - 1) * self.log_lower(-z).slope
 
 
 class GumbelMin(Standard):
@@ -204,28 +205,26 @@ class GumbelMin(Standard):
     information = (1.0, 1 - np.euler_gamma, np.pi**2 / 6 + (1 - np.euler_gamma) ** 2)
     light_tails = (False, True)
 
-    def log_density(self, z: Array) -> Columns:
+    def log_density(self, z: Array) -> Derivatives:
         x = np.exp(z)
-        return z - x, x - 1, -x
+        return Derivatives(z - x, (1 - x,), (-x,))
 
-    def log_upper(self, z: Array) -> Columns:
-        x = np.exp(z)
-        value = -x
-        return value, x, value
+    def log_upper(self, z: Array) -> Derivatives:
+        value = -np.exp(z)
+        return Derivatives(value, (value,), (value,))
 
-    def log_lower(self, z: Array) -> Columns:
+    def log_lower(self, z: Array) -> Derivatives:
         x = np.exp(z)
         slope = x / np.expm1(x)
-        result = log_one_minus_exp(-x), -slope, slope * (1 - x - slope)
-        amend(result, x < 0.01, self._far_lower, z, x)
-        amend(result, x == np.inf, lambda: (0.0, 0.0, 0.0))
-        return result
+        result = Derivatives.univariate(log_one_minus_exp(-x), slope, slope * (1 - x - slope))
+        result = amend(result, x < 0.01, self._far_lower, z, x)
+        return amend(result, x == np.inf, lambda: Derivatives.constant(0.0, 1))
 
-    def _far_lower(self, z: Array, x: Array) -> Columns:
+    def _far_lower(self, z: Array, x: Array) -> Derivatives:
         square = x * x
-        return (
+        return Derivatives.univariate(
             z - x / 2 + square * (1 / 24 - square / 2880),
-            x / 2 - 1 - square * (1 / 12 - square / 720),
+            1 - x / 2 + square * (1 / 12 - square / 720),
             square * (1 / 6 - square / 180) - x / 2,
         )
 
@@ -250,11 +249,11 @@ class GumbelMin(Standard):
         return special.gammaln(1 + power)
 
     def upper_growth(self, z: Array, power: PerRow) -> Array:
-        return self.log_upper(z)[1] / self._tilted_score(z, power, upper=True)
+        return self.log_upper(z).slope / self._tilted_slope(z, power, upper=True)
 
     def lower_growth(self, z: Array, power: PerRow) -> Array:
-        return self.log_lower(z)[1] / self._tilted_score(z, power, upper=False)
+        return self.log_lower(z).slope / self._tilted_slope(z, power, upper=False)
 
-    def _tilted_score(self, z: Array, power: PerRow, upper: bool) -> Array:
+    def _tilted_slope(self, z: Array, power: PerRow, upper: bool) -> Array:
         """Weighted by exp(power * Z), exp(Z) is gamma with shape 1 + power."""
-        return incomplete_gamma.log_tail(z - np.log1p(power), 1 + power, upper).eta
+        return -incomplete_gamma.log_tail(z - np.log1p(power), 1 + power, upper).slope
