@@ -41,4 +41,4 @@ __all__ = [
 
 def _restore(state: dict[str, Any]) -> Any:
     """Every pickle names this function and no other part of glmle, so it must keep its name and place."""
-    return saved.restore(state)
+    return saved.restore(state, {name: globals()[name] for name in __all__})

@@ -1,6 +1,6 @@
 """Fits saved by each released format must load whole, and predict what they did then.
 
-The files in `saved/` are never regenerated. For a new format, run this file as a script to add a folder.
+Once a format is released, its folder in `saved/` is never regenerated. Run this file to write a new format's folder.
 """
 
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from catalogue import MODELS, build, make_data
+from catalogue import MODELS, build, latent_mean, make_data
 from numpy.testing import assert_allclose
 
 import glmle
@@ -48,6 +48,11 @@ def save_all(folder):
     fits = {name: build(name, data, RHS).fit() for name in MODELS}
     fits["without_data"] = build("tobit", data, RHS).fit(cov_type="cluster", cov_kwds={"groups": "firm"})
     fits["without_data"].remove_data()
+    scope = {"f": latent_mean, "bonus": {"a": 0.0, "b": 1.0, "c": 3.0}}
+    for name in ("own_function", "own_function_without_data"):
+        formula = "count ~ f(x, z) + g.map(bonus) + cr(z, df=3, constraints='center') + center(w)"
+        fits[name] = glmle.Poisson.from_formula(formula, data, subset="k > 1", eval_env=scope).fit()
+    fits["own_function_without_data"].remove_data()
     fits["firth"] = build("logit", data, RHS).fit(penalty="firth")
     fits["arrays"] = glmle.Poisson(data["count"].to_numpy(), data[["x", "z"]].to_numpy()).fit()
     fits["function"] = glmle.maximize(lambda p: -np.sum((p - 1) ** 2), {"a": 0, "b": 0})

@@ -21,6 +21,12 @@ def squared(values):
     return values**2
 
 
+def saved(fit, **options):
+    file = io.BytesIO()
+    fit.save(file, **options)
+    return file.getvalue()
+
+
 def reloaded(fit):
     return pickle.loads(pickle.dumps(fit))
 
@@ -28,7 +34,7 @@ def reloaded(fit):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_saved_fit_is_whole(data, name):
     fit = build(name, data, RICH, offset=data.o.to_numpy()).fit(cov_type="HC1")
-    loaded = reloaded(fit)
+    loaded = glmle.MLEResults.load(io.BytesIO(saved(fit, keep="firm")))
 
     assert loaded.params.equals(fit.params) and loaded.bse.equals(fit.bse)
     assert loaded.predict(data, offset=0).equals(fit.predict(data, offset=0))
@@ -66,11 +72,13 @@ def test_a_new_process_loads_with_or_without_the_users_function(data, tmp_path):
     fit = build("mle", data, "squared(x) + g").fit()
     fit.save(tmp_path / "fit.pickle")
     script = f"""
-import sys, glmle
+import sys
+sys.path.insert(0, {str(Path(glmle.__file__).parents[1])!r})
+import glmle
 lost = glmle.MLEResults.load("fit.pickle")
 print(lost.params.iloc[0], "Covariance" in str(lost.summary()))
 try:
-    lost.predict()
+    lost.predict({{"x": [1.0], "g": ["a"]}})
 except glmle.DataError as error:
     print(error)
 sys.path.append({str(Path(__file__).parent)!r})

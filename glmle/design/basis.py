@@ -7,6 +7,7 @@ residual is only rounding error, the column is dependent.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -105,7 +106,7 @@ def find_basis(sample: Sample, predictor: int, columns: ColumnPlan, fixed: Mappi
         own = np.flatnonzero(refinements[kept])
         derived, free = combinations.take(kept[own], axis=1), kept.copy()
         free[own] = range(width, width + len(own))
-        whole = _mean_products(sample, predictor, centers, derived)
+        whole = mean_products(sample, predictor, centers, derived)
         if not round_:
             spreads = np.sqrt(whole.diagonal())
             sizes = spreads + np.abs(centers)
@@ -158,17 +159,23 @@ def cancelling_product(left: Array, right: Array, rounding: float = 1e-10) -> Ar
 
 
 def _middle_values(design: Design) -> Array:
-    """The medians of a few rows. Unlike a mean, a median stays among the bulk of a column that has outliers."""
+    """The medians of a few rows. Unlike a mean, a median stays among the bulk of a column that has outliers.
+
+    They are saved with a fit, so each is rounded until it is no one row's value.
+    """
     step = design.size // 32 + 1
     middles = np.zeros(design.width)
     for position, column in zip(design.positions, design.columns):
         if isinstance(column, np.ndarray):
             few = np.sort(column[::step])
-            middles[position] = few[len(few) // 2]
+            middle, spread = few.item(len(few) // 2), few.item(3 * len(few) // 4) - few.item(len(few) // 4)
+            # With no spread, half of the rows share the value. A power of two keeps the subtraction exact.
+            unit = math.ldexp(0.5, math.frexp(spread)[1])
+            middles[position] = middle - math.remainder(middle, unit) if spread else middle
     return middles
 
 
-def _mean_products(sample: Sample, predictor: int, centers: Array, derived: Array) -> Array:
+def mean_products(sample: Sample, predictor: int, centers: Array, derived: Array) -> Array:
     def products(rows: Rows) -> tuple[Array, float]:
         block = rows.designs[predictor].load(centers, derived)
         return block.cross(block, rows.weighted(1.0)), rows.total(1.0)

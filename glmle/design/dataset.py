@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from glmle.arrays import PerRow
+from glmle.arrays import Array, PerRow
 from glmle.design.matrix import for_each_row
 from glmle.design.partitions import Partitions
+from glmle.design.probes import CHANGED, Probe, agree, checksum, fitted_probe, own_code
 from glmle.design.reading import Reading, finish
 from glmle.design.recipe import Recipe, Seen, option_key
 from glmle.design.rows import Rows, Sample, add_up
 from glmle.design.table import Table
+from glmle.design.values import Values, take_values
 from glmle.errors import DataError
 
 WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
@@ -39,6 +42,13 @@ class Outcome:
     def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
         """Make the decisions that depend on all the rows."""
 
+    def decisions(self) -> dict[str, Any]:
+        """What `settle` decided, as plain data under the names that a saved fit has for it."""
+        return {}
+
+    def adopt(self, decisions: dict[str, Any]) -> None:
+        """Take back its `decisions`, in place of settling."""
+
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
         """The columns that the distribution reads, once they are known to be valid."""
         raise NotImplementedError
@@ -55,6 +65,15 @@ class Outcome:
 class Part(NamedTuple):
     reading: Reading
     rows: Rows
+
+
+class Extract(NamedTuple):
+    """What a table of only the fitted rows cannot tell by itself."""
+
+    # Which rows of the user's data they were.
+    fitted: Array
+    # The variables that looked at other rows, or at anything else that may be gone.
+    values: dict[str, Values]
 
 
 class _Survey(NamedTuple):
@@ -77,6 +96,12 @@ class Dataset:
     mass: float = 1.0
     incomplete: int = 0
     weightless: int = 0
+    # Set if the source holds only the fitted rows, as it does in a saved fit.
+    extract: Extract | None = None
+    # Once the rows are gone, what the user's functions are checked against.
+    probes: dict[str, Probe] = field(default_factory=dict)
+    # The answer of `terms_across_rows`, once it is known.
+    across_rows: list[str] | None = None
 
     @property
     def in_memory(self) -> bool:
@@ -133,7 +158,8 @@ class Dataset:
         return self.parts if self.in_memory else self._read_again(extra)
 
     def _read_again(self, extra: Iterable[str] = ()) -> Partitions[Part]:
-        return self.tables(extra).map(_reader(self.recipe, self.outcome)).map(_encoder(self.recipe, self.outcome))
+        read = _reader(self.recipe, self.outcome) if self.extract is None else _rereader(self.recipe, self.extract)
+        return self.tables(extra).map(read).map(_encoder(self.recipe, self.outcome))
 
     @cached_property
     def parts(self) -> Partitions[Part]:
@@ -160,14 +186,62 @@ class Dataset:
 
     def terms_across_rows(self) -> list[str]:
         """The keys of the variables whose value in one row depends on other rows."""
-        if not self.in_memory:
-            return []
-        table = self.only_part("").reading.table
-        keys = [key for key in self.recipe.variables if key not in self.recipe.response]
-        return [key for key in keys if not self.recipe.variables[key].expression.is_row_wise(table)]
+        if self.across_rows is None and self.in_memory and self.source is not None:
+            table = self.only_part("").reading.table
+            keys = [key for key in self.recipe.variables if key not in self.recipe.response]
+            self.across_rows = [key for key in keys if not self.recipe.variables[key].expression.is_row_wise(table)]
+        return self.across_rows or []
 
-    def without_data(self) -> Dataset:
-        return replace(self, source=None)
+    @property
+    def fitted(self) -> Array:
+        """Which rows of the user's data were fitted."""
+        if self.extract is not None:
+            return self.extract.fitted
+        rows = self.only_part("").reading.table.rows
+        return np.ones(self.size, dtype=bool) if rows is None else np.bincount(rows, minlength=self.source.size) > 0
+
+    def of_fitted_rows(self, label: str, values: Any) -> Any:
+        """The fitted rows' share of one value for each row of the user's data."""
+        fitted = self.fitted
+        if self.extract is None:
+            return self.source.aligned(label, values)[fitted]
+        if isinstance(values, pd.Series) and len(values) == len(fitted):
+            return self.source.aligned(label, values[fitted])
+        return Table(None, pd.RangeIndex(len(fitted))).aligned(label, values)[fitted]
+
+    def is_repeated_by(self, table: Table, key: str) -> bool:
+        """Whether a table is the user's data again, as far as one variable can tell."""
+        if self.source is None or not self.in_memory or table.size != len(fitted := self.fitted):
+            return False
+        own = self.only_part("").reading
+        for name in self.recipe.variables[key].expression.columns.values():
+            if name not in table or not _are_equal(table.values(name)[fitted], own.table.values(name)):
+                return False
+        again = self.recipe.read_new(table, [key], {})
+        rows = np.flatnonzero(fitted if again.kept is None else fitted[again.kept])
+        return len(rows) == self.size and agree(
+            checksum(take_values(again.values[key], rows)), checksum(own.values[key])
+        )
+
+    def confirm_functions(self, keys: Iterable[str]) -> None:
+        """Before these variables are evaluated on other rows, refuse any whose function has changed since the fit."""
+        for key in keys:
+            variable = self.recipe.variables.get(key)
+            if variable is None or not own_code(variable.expression) or key in self.terms_across_rows():
+                continue
+            probe = self.probes.get(key)
+            # Without the rows in memory, there is nothing more to compare with.
+            with suppress(DataError):
+                reading = self.only_part("").reading
+                probe = fitted_probe(variable.expression, reading.table, reading.values[key])
+            if probe is not None and not probe.passes(variable.expression):
+                raise DataError(f"{variable.expression.text} {CHANGED}")
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    """Whether two columns have the same values, whatever their dtypes."""
+    present = ~np.asarray(pd.isna(first))
+    return np.array_equal(present, ~np.asarray(pd.isna(second))) and np.array_equal(first[present], second[present])
 
 
 def dask_tables(frame: Any, columns: Iterable[str]) -> Partitions[Table]:
@@ -187,6 +261,12 @@ def _reader(recipe: Recipe, outcome: Outcome, learn: bool = False) -> Callable[[
         return finish(reading, recipe.variables, learn=learn)
 
     return read
+
+
+def _rereader(recipe: Recipe, extract: Extract) -> Callable[[Table], Reading]:
+    """Reads rows that are all known to be usable."""
+    labels = {key: variable.expression.text for key, variable in recipe.variables.items()}
+    return lambda table: finish(Reading(table, dict(extract.values), dict(labels)), recipe.variables)
 
 
 def _encoder(recipe: Recipe, outcome: Outcome) -> Callable[[Reading], Part]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference import sandwich
 from glmle.inference.bootstrap import bootstrap
 from glmle.inference.fit import Fit
+from glmle.inference.groups import group_columns
 from glmle.inference.information import information_of
 from glmle.optimize.estimate import Estimate
 from glmle.parallel import one_blas_thread
@@ -41,6 +42,8 @@ class Covariance:
     description: str
     # In the estimate's working coordinates, where a variance can be formed without cancellation.
     matrix: Array
+    # The columns of the data that it read, which a saved fit keeps.
+    columns: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -109,7 +112,16 @@ def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
 
 def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
     """The covariance of one of `KINDS`. `own` is the model's own information, which is also the sandwich's bread."""
-    kind = check_request(kind, options)
+    found = _of_kind(fit, own, check_request(kind, options), options)
+    if found.kind not in MODEL_BASED:
+        # Only one triangle is saved, and a loaded fit is to give the same digits.
+        found.matrix = (found.matrix + found.matrix.T) / 2
+    if options.get("groups") is not None:
+        found.columns = group_columns(fit.spec.dataset, options["groups"])
+    return found
+
+
+def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
     if kind is None and fit.spec.function is None and fit.spec.dataset.has_sampling_weights:
         kind = "HC0"
     if kind is None or kind == "nonrobust":

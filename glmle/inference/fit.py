@@ -70,6 +70,10 @@ class Specification:
         return [] if self.function else equations_of(self.distribution, self.dataset.recipe.layouts)
 
     @property
+    def has_rows_in_memory(self) -> bool:
+        return self._dataset is not None and self._dataset.source is not None and self._dataset.in_memory
+
+    @property
     def free_dispersion(self) -> bool:
         return self.family is not None and self.family.free_dispersion
 
@@ -130,7 +134,7 @@ class Fit:
         """Everything that a summary needs."""
         _ = self.llf, self.path_loglikes
         if self.spec.function is None:
-            _ = self.llnull, self.dispersion, self.tally, self.terms_across_rows
+            _ = self.llnull, self.dispersion, self.tally
 
     @property
     def llf(self) -> float:
@@ -158,10 +162,6 @@ class Fit:
         if self.estimate.limit is None:
             return 0
         return self._figure("certain_count", lambda: int(self.spec.nobs - self.likelihood.problem.sample.count))
-
-    @property
-    def terms_across_rows(self) -> list[str]:
-        return self._figure("terms_across_rows", self.spec.dataset.terms_across_rows)
 
     @property
     def dispersion(self) -> float:

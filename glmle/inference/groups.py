@@ -32,6 +32,21 @@ def split_groups(groups: Any) -> list[Any]:
     return ways
 
 
+def _bind(way: str, table: Table, dataset: Dataset) -> Expression:
+    try:
+        return Expression.column(way) if way in table else Expression.bind(way, table, {})
+    except DataError as error:
+        if dataset.extract is None:
+            raise
+        raise DataError(f"{error} A saved fit has only the columns that it read, and those of save(keep=).") from None
+
+
+def group_columns(dataset: Dataset, groups: Any) -> list[str]:
+    """The columns of the data that some clusterings name."""
+    named = bind_groups(dataset, [way for way in split_groups(groups) if isinstance(way, str)])
+    return [name for way in named for name in way.columns.values()]
+
+
 def bind_groups(dataset: Dataset, ways: list[Any]) -> list[Expression | Any]:
     """For each clustering, an expression; or its labels, one for each row of the user's data or of the fit."""
     source = dataset.source
@@ -40,7 +55,7 @@ def bind_groups(dataset: Dataset, ways: list[Any]) -> list[Expression | Any]:
     bound = []
     for way in ways:
         if isinstance(way, str):
-            bound.append(Expression.column(way) if way in table else Expression.bind(way, table, {}))
+            bound.append(_bind(way, table, dataset))
         elif not dataset.in_memory or library_of(way) == "dask":
             raise DataError("On a Dask DataFrame, groups= must name a column.")
         else:
@@ -49,7 +64,7 @@ def bind_groups(dataset: Dataset, ways: list[Any]) -> list[Expression | Any]:
             if by_index or (np.ndim(way) and len(way) == used.size):
                 bound.append(used.aligned("groups", way))
             else:
-                bound.append(source.aligned("groups", way)[slice(None) if used.rows is None else used.rows])
+                bound.append(dataset.of_fitted_rows("groups", way))
     return bound
 
 

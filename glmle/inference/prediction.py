@@ -136,14 +136,10 @@ def _one_row_for_each(table: Table, given: Mapping[str, Any]) -> Table:
 def _refuse_terms_across_rows(fit: Fit, tables: Partitions[Table], needed: list[str]) -> None:
     """A rank, a lag or a z-score would be computed from the new rows, unless those are the fitted data again."""
     dataset = fit.spec.dataset
-    for key in set(needed).intersection(fit.terms_across_rows):
-        expression, new = dataset.recipe.variables[key].expression, tables.items[0]
-        comparable = tables.in_memory and dataset.source is not None and dataset.recipe.subset is None
-        if not comparable or not all(
-            name in new and pd.Series(new.values(name)).equals(pd.Series(dataset.source.values(name)))
-            for name in expression.columns.values()
-        ):
-            raise DataError(f"{expression.text} depends on other rows, so new rows cannot give it. Make it a column.")
+    for key in set(needed).intersection(dataset.terms_across_rows()):
+        if not (tables.in_memory and dataset.is_repeated_by(tables.items[0], key)):
+            text = dataset.recipe.variables[key].expression.text
+            raise DataError(f"{text} depends on other rows, so new rows cannot give it. Make it a column.")
 
 
 def for_rows(
@@ -181,9 +177,9 @@ def for_rows(
         tables = dask_tables(new, [*recipe.columns, *(name for name in given.values() if isinstance(name, str))])
     else:
         tables = Partitions([_one_row_for_each(new if isinstance(new, Table) else Table.of(new), given)])
-    _refuse_terms_across_rows(
-        fit, tables, [*recipe.factors, *recipe.offsets, *map(option_key, OFFSETS + quantity.needs)]
-    )
+    needed = [*recipe.factors, *recipe.offsets, *map(option_key, OFFSETS + quantity.needs)]
+    _refuse_terms_across_rows(fit, tables, needed)
+    dataset.confirm_functions(set(needed) - {*recipe.replaced_by(given), *map(option_key, given)})
     return tables.rowwise(lambda table: labelled(encode_new(recipe, table, quantity, given), table.index))
 
 

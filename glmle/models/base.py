@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 
-from glmle import storage
 from glmle.arrays import Array
+from glmle.design.probes import checksum
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, check_choice, check_keywords
 from glmle.inference.covariance import KINDS, check_request, covariance
 from glmle.inference.fit import Fit, Specification
@@ -23,6 +22,7 @@ from glmle.optimize.methods import METHODS, maximum
 from glmle.optimize.request import Request
 from glmle.report.notes import limit_note
 from glmle.results import MLEResults, trace_frame
+from glmle.storage import Saved
 
 
 class ModelData:
@@ -62,6 +62,8 @@ class Model(GenericLikelihoodModel):
     _information = "observed"
     # What `scale` is where no parameter or dispersion says.
     _fixed_scale = 1.0
+    # The settings that hold a user's own likelihood, which a loaded fit checks against its maximum.
+    _likelihood_settings: tuple[str, ...] = ()
     formula: str | None = None
 
     @property
@@ -242,12 +244,7 @@ class Model(GenericLikelihoodModel):
         return "Every row is a zero count, or is censored on a side that the predictors foretell." if separated else ""
 
     def _without_data(self) -> Model:
-        stripped = copy(self)
-        for cached in ("data", "exog", "endog"):
-            stripped.__dict__.pop(cached, None)
-        dataset = self._spec._dataset
-        stripped._spec = replace(self._spec, _dataset=dataset and dataset.without_data())
-        return stripped
+        raise NotImplementedError
 
     def __copy__(self) -> Model:
         twin = object.__new__(type(self))
@@ -258,21 +255,45 @@ class Model(GenericLikelihoodModel):
         # A model never changes, and going through its saved form would lose a function that has no name.
         return copy(self)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, columns: Collection[Any]) -> dict[str, Any]:
+        """Its share of the saved document, with these columns of the data besides its own."""
         raise NotImplementedError
 
     def _restore(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def _saved(self) -> dict[str, Any]:
-        # A user's subclass may be gone by the time of loading, so the nearest public class stands by.
-        public = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("glmle."))
-        return {"class": public.__name__, "subclass": None if type(self) is public else type(self), **self._state()}
+    def _trial_calls(self) -> dict[str, Callable[[], Any]]:
+        """For each setting that is a function of the user's, a call whose result would show that it had changed."""
+        return {}
+
+    def _checksums(self) -> dict[str, Array]:
+        """Those of the trial calls: NaN for a function that fails, and none for one that is known to be lost."""
+        checksums = {}
+        for name, call in self._trial_calls().items():
+            try:
+                with np.errstate(all="ignore"):
+                    checksums[name] = checksum(call())
+            except DataError:
+                continue
+            except Exception:
+                checksums[name] = np.full(2, np.nan)
+        return checksums
+
+    @property
+    def _public_name(self) -> str:
+        """The nearest public class, which stands by for a user's subclass that is gone by the time of loading."""
+        return next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("glmle."))
+
+    def _saved(self, columns: Collection[Any] = ()) -> dict[str, Any]:
+        return {
+            "class": self._public_name,
+            "subclass": None if type(self).__module__.startswith("glmle.") else type(self),
+            "checksums": {name: each for name, each in self._checksums().items() if not np.isnan(each).any()},
+            **self._state(columns),
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import glmle
-
-        return glmle._restore, (storage.stamped(model=self._saved()),)
+        return Saved({"model": self._saved()}).__reduce__()
 
 
 def _finite_start(start: Array) -> Array:

@@ -74,6 +74,12 @@ class CensoredOutcome(Outcome):
         options = filter(recipe.has, ("left", "right", "event", "truncate_left", "truncate_right"))
         self.description = ", ".join(map(recipe.statement, options))
 
+    def decisions(self) -> dict[str, Any]:
+        return {"limits_known": self.limits_known, "note": self.description}
+
+    def adopt(self, decisions: dict[str, Any]) -> None:
+        self.limits_known, self.description = decisions["limits_known"], decisions["note"]
+
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
         key = keys[0]
         if len(keys) == 2:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from glmle.design.dataset import Outcome
 from glmle.design.expression import Unavailable
 from glmle.distributions.base import Distribution
@@ -68,6 +70,7 @@ class MLE(Regression):
     _settings = {"loglike": None, "parameters": {}, "columns": (), "mean": None, "distribution": None}
 
     _fixed_scale = float("nan")
+    _likelihood_settings = ("loglike", "distribution")
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         own, parameters, columns = settings["distribution"], settings["parameters"], settings["columns"]
@@ -99,7 +102,14 @@ class MLE(Regression):
         if isinstance(settings["distribution"], Distribution):
             return settings["distribution"]
         function = usable(settings["loglike"] or settings["distribution"])
-        return Custom(function, list(settings["parameters"]), settings["columns"], usable(settings["mean"]))
+        mean = usable(settings["mean"] or settings["distribution"])
+        return Custom(function, list(settings["parameters"]), settings["columns"], mean)
+
+    def _trial_calls(self) -> dict[str, Callable[[], Any]]:
+        distribution = self._spec.distribution
+        etas = [np.linspace(-2, 3, 11) + a / 7 for a in range(len(distribution.predictors))]
+        setting = "mean" if self.settings["distribution"] is None else "distribution"
+        return {setting: lambda: distribution.quantity("mean", etas, {})} if "mean" in distribution.quantities else {}
 
     def _advice(self, separated: bool) -> str:
         return ADVICE

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,19 @@ class Function(Model):
     endog_names = "loglike"
     title = "Maximum likelihood"
 
+    _public_name = "maximize"
+    _likelihood_settings = ("loglike",)
+
     def __init__(self, settings: dict[str, Any]) -> None:
         self._restore({"settings": settings})
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, columns: Collection[Any]) -> dict[str, Any]:
         return {"settings": self.settings}
+
+    def _trial_calls(self) -> dict[str, Callable[[], Any]]:
+        problem = self._problem
+        functions = {"loglike": problem.loglike, "score": problem.score, "hessian": problem.hessian}
+        return {name: partial(function, problem.start) for name, function in functions.items() if function}
 
     def _restore(self, state: dict[str, Any]) -> None:
         settings = self.settings = state["settings"]

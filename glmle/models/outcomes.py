@@ -92,6 +92,12 @@ class BinomialOutcome(Outcome):
             self.success = _natural_success(name, levels, declared=view.declared is not None)
         self.description = f"Success is {name} = {1 if self.success is None else self.success!r}."
 
+    def decisions(self) -> dict[str, Any]:
+        return {"success": self.success, "note": self.description}
+
+    def adopt(self, decisions: dict[str, Any]) -> None:
+        self.success, self.description = decisions["success"], decisions["note"]
+
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
         if len(keys) == 2:
             successes, failures = (self._counts(reading, key) for key in keys)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,6 +12,7 @@ import numpy as np
 
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Dataset, Outcome
+from glmle.design.extracts import fitted_rows, without_rows
 from glmle.design.layout import Layout
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
@@ -18,11 +20,12 @@ from glmle.design.table import Table, library_of
 from glmle.distributions.base import Distribution
 from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference.fit import Fit, Specification
-from glmle.inference.prediction import predict
+from glmle.inference.prediction import OFFSETS, predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
 from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns
 from glmle.optimize.estimate import estimate_at
+from glmle.storage.dataset import describe_dataset, read_dataset
 
 # Each row-wise option that every model takes, with its role as `Variable` defines them.
 ROW_WISE = {"offset": "needed", "exposure": "needed", "weights": "needed", "freq_weights": "needed"}
@@ -121,19 +124,34 @@ class Regression(Model):
         names = _parameter_names(distribution, recipe.layouts)
         self._spec = Specification(names, distribution, dataset)
 
-    def _state(self) -> dict[str, Any]:
-        dataset = self._spec.dataset
-        return {
-            "formula": self.formula,
-            "labelled": self._labelled,
-            "settings": self.settings,
-            "names": self._spec.names,
-            "dataset": dataset if dataset.in_memory else dataset.without_data(),
-        }
+    @property
+    def _prediction_options(self) -> list[str]:
+        """The row-wise options that some prediction reads."""
+        distribution = self._spec.distribution
+        return [*OFFSETS, *(name for which in distribution.quantities for name in distribution.quantity_needs(which))]
+
+    def _without_data(self) -> Model:
+        stripped = copy(self)
+        for cached in ("data", "exog", "endog"):
+            stripped.__dict__.pop(cached, None)
+        stripped._spec = replace(self._spec, _dataset=without_rows(self._spec.dataset, self._prediction_options))
+        return stripped
+
+    def _state(self, columns: Collection[Any]) -> dict[str, Any]:
+        spec = self._spec
+        if spec.has_rows_in_memory:
+            dataset = fitted_rows(spec.dataset, self._prediction_options, columns)
+        else:
+            dataset = without_rows(spec.dataset, self._prediction_options)
+        own = {"formula": self.formula, "labelled": self._labelled, "settings": self.settings, "parameters": spec.names}
+        return own | describe_dataset(dataset, [equation.layout for equation in spec.equations])
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.formula, self._labelled, self.settings = state["formula"], state["labelled"], state["settings"]
-        self._spec = Specification(state["names"], self._distribution(), state["dataset"])
+        self.formula, self._labelled = state["formula"], state["labelled"]
+        # A setting that is newer than the file takes its default.
+        self.settings = self._settings | state["settings"]
+        distribution = self._distribution()
+        self._spec = Specification(state["parameters"], distribution, read_dataset(state, self._outcome(distribution)))
 
     @property
     def endog_names(self) -> str:

@@ -2,44 +2,80 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
-from glmle import storage
-from glmle.design.basis import Basis
-from glmle.design.dataset import Dataset
-from glmle.design.expression import Expression, Unavailable
-from glmle.design.layout import Layout, Subterm
-from glmle.design.reading import Variable
-from glmle.design.recipe import Recipe
-from glmle.inference.covariance import Covariance
+import numpy as np
+
+from glmle.design.expression import Unavailable
+from glmle.design.extracts import distrusted
+from glmle.design.probes import CHANGED, agree, is_code, own_code
+from glmle.errors import DataError
 from glmle.inference.fit import Fit
-from glmle.likelihood import Coordinates
-from glmle.models.censoring import CensoredOutcome
-from glmle.models.continuous import Censored, Gamma, Normal, Tobit
-from glmle.models.custom import MLE
-from glmle.models.discrete import Logit, NegativeBinomial, Poisson, Probit
+from glmle.models.base import Model
 from glmle.models.function import Function
-from glmle.models.glm import GLM
-from glmle.models.outcomes import BinomialOutcome, CustomOutcome, NumericOutcome
-from glmle.optimize.estimate import Estimate, Limit
 from glmle.results import MLEResults
-
-MODELS = (Logit, Probit, Poisson, NegativeBinomial, Normal, Gamma, Tobit, Censored, GLM, MLE, Function)
-
-# The names and fields of these records are the saved format: a change to one needs a new version and a migration.
-storage.register(Dataset, Recipe, Variable, Expression, Unavailable, Layout, Subterm)
-storage.register(BinomialOutcome, NumericOutcome, CensoredOutcome, CustomOutcome)
-storage.register(Estimate, Limit, Coordinates, Basis, Covariance)
+from glmle.storage import document_of
+from glmle.storage.estimate import objective_of, read_covariance, read_fit
 
 
-def restore(state: dict[str, Any]) -> Any:
-    """The model or the results that a pickle describes."""
-    contents = storage.unstamped(state)
-    saved = contents["model"]
-    cls = saved["subclass"] if isinstance(saved["subclass"], type) else {m.__name__: m for m in MODELS}[saved["class"]]
-    model: Any = object.__new__(cls)
-    model._restore(saved)
-    if "estimate" not in contents:
+def restore(state: dict[str, Any], public: Mapping[str, Any]) -> Model | MLEResults:
+    """The model or the results that a pickle describes, given the package's public names."""
+    document = document_of(state)
+    saved = document["model"]
+    model = _model(saved, public)
+    now = model._checksums()
+    changed = [name for name, then in saved["checksums"].items() if name in now and not agree(now[name], then)]
+    if changed:
+        saved = _refusing(saved, changed)
+        model = _model(saved, public)
+    if "fit" not in document:
         return model
-    fit = Fit(model._spec, contents["estimate"], contents["figures"])
-    return MLEResults(model, fit, contents["covariance"], contents["use_t"])
+
+    fit = read_fit(document["fit"], model._spec)
+    if _has_moved(model, fit):
+        # Whatever has no checksum or fitted values of its own to clear it is under suspicion.
+        suspects = [name for name in model._likelihood_settings if not isinstance(saved["settings"][name], Unavailable)]
+        model = _model(_refusing(saved, [name for name in suspects if is_code(saved["settings"][name])]), public)
+        for variable in _unchecked_variables(model):
+            variable.expression = distrusted(variable.expression)
+        fit = read_fit(document["fit"], model._spec)
+    return MLEResults(model, fit, read_covariance(document["covariance"]), document["use_t"])
+
+
+def _model(saved: dict[str, Any], public: Mapping[str, Any]) -> Model:
+    name = saved["class"]
+    if name not in public:
+        raise DataError(f"This is a {name} model, which this glmle does not have. Upgrade glmle.")
+    cls = saved["subclass"] if isinstance(saved["subclass"], type) else public[name]
+    model = object.__new__(Function if name == "maximize" else cls)
+    model._restore(saved)
+    return model
+
+
+def _refusing(saved: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    return saved | {"settings": saved["settings"] | {name: Unavailable(f"{name}= {CHANGED}") for name in names}}
+
+
+def _unchecked_variables(model: Model) -> list[Any]:
+    """The variables whose fitted values must come from a user's function, as they do in format 1."""
+    spec = model._spec
+    if spec.function or spec.dataset.source is None or spec.dataset.extract is not None:
+        return []
+    return [variable for variable in spec.dataset.recipe.variables.values() if own_code(variable.expression)]
+
+
+def _has_moved(model: Model, fit: Fit) -> bool:
+    """Whether the user's functions now give the estimate another log-likelihood."""
+    if not model._likelihood_settings and not _unchecked_variables(model):
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            value = objective_of(model._spec, fit.estimate).value(fit.estimate.theta)
+    except DataError:
+        # The rows or a function are gone, and whatever needs them will say so.
+        return False
+    except Exception:
+        return True
+    return not math.isclose(value, fit.estimate.value, rel_tol=1e-9, abs_tol=1e-9)

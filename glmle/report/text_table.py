@@ -1,4 +1,4 @@
-"""statsmodels' table and summary, with every name escaped on its way into HTML or LaTeX."""
+"""statsmodels' table and summary, with every name escaped on its way into HTML, LaTeX or CSV."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import csv
 import html
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,20 @@ def escape_latex(text: str) -> str:
 def _latex_cell(text: str) -> str:
     # After a line break, LaTeX would take a leading star for its own.
     return "{}" * text.startswith("*") + re.sub(r"^-(?=[\d.])", "$-$", escape_latex(text))
+
+
+def _csv_cell(text: str, may_be_number: bool = False) -> str:
+    """A spreadsheet runs whatever starts like a formula, unless an apostrophe marks it as text."""
+    if may_be_number and re.fullmatch(r"[-+]?(inf|[\d.,]*(e[-+]?\d+)?)\**", text):
+        return text
+    # Where the separator is a semicolon or a tab, a cell starts after each of those too.
+    return re.sub(r"(^|[;\t\r\n])(?=[ \"]*[=+@-])", r"\1'", text)
+
+
+def _csv_lines(rows: Iterable[Iterable[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -89,9 +103,9 @@ class TextTable(SimpleTable):
     as_latex = as_latex_tabular
 
     def as_csv(self, **formats: Any) -> str:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([cell.data for cell in row] for row in self)
-        return text.getvalue()
+        return _csv_lines(
+            [_csv_cell(str(cell.data), cell.datatype not in ("header", "stub")) for cell in row] for row in self
+        )
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -141,6 +155,10 @@ class Summary(summary.Summary):
 
     def as_latex(self) -> str:
         return "\n".join(table.as_latex_tabular() for table in self.tables) + _latex_notes(self._notes)
+
+    def as_csv(self) -> str:
+        notes = [_csv_lines([_csv_cell(note)] for note in self._notes)] if self._notes else []
+        return "\n".join([*(table.as_csv() for table in self.tables), *notes])
 
     def __repr__(self) -> str:
         return self.as_text()

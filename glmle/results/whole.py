@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
-from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
-from glmle import storage
 from glmle.arrays import Array
 from glmle.errors import DataError, check_choice
 from glmle.inference import ratio_tests
-from glmle.inference.fit import Fit
 from glmle.results.reports import Reports
+from glmle.storage import Saved, files
+from glmle.storage.estimate import describe_covariance, describe_fit, read_fit
 
 
 # stargazer accepts only a ResultsWrapper. Its proxying is switched off, since these results carry their own labels.
@@ -28,34 +28,55 @@ class MLEResults(Reports, GenericLikelihoodModelResults, ResultsWrapper):
     __getattribute__ = object.__getattribute__
     __dir__ = object.__dir__
 
-    def save(self, fname: Any, remove_data: bool = False) -> None:
-        """Pickle the fit as plain, versioned data that later releases will read.
+    def save(self, fname: Any, remove_data: bool = False, keep: Any = ()) -> None:
+        """Save the fit as plain, versioned data that later releases will read.
+
+        The file holds the fitted rows of the columns that the model and its covariance read. If saving fails, an
+        earlier file at the same path is left as it was.
 
         Parameters
         ----------
         fname : str, path or file
         remove_data : bool
             Save it as `remove_data` would leave it. This object keeps its data.
+        keep : str or list of str
+            More columns to save, such as those to cluster by later.
         """
-        saved = self.__copy__()
+        saved, keep = self.__copy__(), list(keep) if pd.api.types.is_list_like(keep) else [] if keep is None else [keep]
         if remove_data:
             saved.remove_data()
-        save_pickle(saved, fname)
+        if keep and not saved._fit.spec.has_rows_in_memory:
+            raise DataError("keep= needs the rows, and this fit is saved without them.")
+        files.write(saved._saved(keep), fname)
 
     @classmethod
     def load(cls, fname: Any) -> MLEResults:
-        """Read a saved fit. As with any pickle, load only a file that you trust."""
-        return load_pickle(fname)
+        """Read a saved fit. As with any pickle, load only a file that you trust.
+
+        Raises
+        ------
+        DataError
+            If the file is cut short, is not a saved fit, or is of a later format.
+        """
+        return files.read(fname, MLEResults)
 
     def remove_data(self) -> None:
         """Let go of the rows. Estimates, Wald tests, summaries and predictions for new data still work."""
-        self._fit.compute_figures()
-        model = self.model._without_data()
-        kept = MLEResults(
-            model, Fit(model._spec, self._fit.estimate, self._fit.figures), self._uncertainty.covariance, self.use_t
-        )
+        described, model = describe_fit(self._fit, has_rows=False), self.model._without_data()
+        kept = MLEResults(model, read_fit(described, model._spec), self._uncertainty.covariance, self.use_t)
         self.__dict__.clear()
         self.__dict__.update(vars(kept))
+
+    def _saved(self, keep: Collection[Any] = ()) -> Saved:
+        covariance = self._uncertainty.covariance
+        return Saved(
+            {
+                "model": self.model._saved([*covariance.columns, *keep]),
+                "fit": describe_fit(self._fit, has_rows=self._fit.spec.has_rows_in_memory),
+                "covariance": describe_covariance(covariance),
+                "use_t": self.use_t,
+            }
+        )
 
     def __copy__(self) -> MLEResults:
         return type(self)(self.model, self._fit, self._uncertainty.covariance, self.use_t)
@@ -64,13 +85,7 @@ class MLEResults(Reports, GenericLikelihoodModelResults, ResultsWrapper):
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import glmle
-
-        self._fit.compute_figures()
-        contents = {"estimate": self._fit.estimate, "figures": self._fit.figures, "use_t": self.use_t}
-        return glmle._restore, (
-            storage.stamped(model=self.model._saved(), covariance=self._uncertainty.covariance, **contents),
-        )
+        return self._saved().__reduce__()
 
     def t_test_pairwise(
         self, term_name: str, method: str = "hs", alpha: float = 0.05, factor_labels: Any = None

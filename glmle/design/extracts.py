@@ -1,0 +1,155 @@
+"""The least of a dataset that will serve: its fitted rows alone, or only what predictions need."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.design.dataset import Dataset, Extract
+from glmle.design.expression import Expression, Unavailable
+from glmle.design.probes import CHANGED, is_code, made_up_probe, own_code
+from glmle.design.recipe import option_key
+from glmle.design.table import Table
+from glmle.design.values import Labels, Values
+from glmle.errors import DataError, suggestion
+
+NOT_KEPT = Unavailable("what it read besides the columns was not kept, since no prediction needs it.")
+
+
+def fitted_rows(dataset: Dataset, options: Iterable[str], columns: Collection[Any]) -> Dataset:
+    """Only the fitted rows, of the model's columns and these. `options` are those that predictions read."""
+    reading, variables = dataset.only_part("").reading, dataset.recipe.variables
+    for name in columns:
+        if name not in reading.table:
+            raise DataError(f"The data have no column {name!r} to keep.{suggestion(name, reading.table.names)}")
+    extract = _with_expressions(dataset, _predicting(dataset, options), reading.table)
+    # A comparison such as grade > "B" needs the whole scale, even where no fitted row has a B.
+    scales = {
+        name for each in variables.values() if not each.expression.bare for name in each.expression.columns.values()
+    }
+    values = {
+        name: _without_unused(reading.table.values(name), keep_order=name in scales)
+        for name in dict.fromkeys([*extract.recipe.columns, *columns])
+    }
+    extract.source = Table(None, _index_without_unused(reading.table.index), values)
+    extract.extract = Extract(dataset.fitted, {})
+    for key, variable in extract.recipe.variables.items():
+        expression = variable.expression
+        if not expression.bare and (
+            own_code(expression) or not _gives(expression, extract.source, reading.values[key])
+        ):
+            extract.extract.values[key] = _with_used_levels(reading.values[key])
+    return extract
+
+
+def without_rows(dataset: Dataset, options: Iterable[str]) -> Dataset:
+    """Only what is needed to predict for new rows, with a probe of each function of the user's."""
+    keys = [key for key in _predicting(dataset, options) if key not in dataset.terms_across_rows()]
+    expressions = {key: dataset.recipe.variables[key].expression for key in keys}
+    looked_at = any(own_code(each) or each.summaries for each in expressions.values())
+    table = _some_rows(dataset) if looked_at and dataset.source is not None else None
+    bare = _with_expressions(dataset, keys, table)
+    for key in keys:
+        variable = bare.recipe.variables[key]
+        if table is None or not own_code(variable.expression):
+            continue
+        try:
+            dataset.confirm_functions([key])
+            bare.probes[key] = made_up_probe(variable.expression, table)
+        except DataError:
+            variable.expression = distrusted(variable.expression)
+    return bare
+
+
+def distrusted(expression: Expression) -> Expression:
+    """The expression with each of the user's functions refusing to run."""
+    changed = Unavailable(f"a function in it {CHANGED}")
+    doubted = [key for key, value in expression.scope.items() if is_code(value) and not isinstance(value, Unavailable)]
+    return replace(expression, scope=expression.scope | dict.fromkeys(doubted, changed))
+
+
+def _predicting(dataset: Dataset, options: Iterable[str]) -> list[str]:
+    """The keys of the variables that new rows can be asked for."""
+    recipe = dataset.recipe
+    keys = [key for key in [*recipe.factors, *recipe.offsets, *map(option_key, options)] if key in recipe.variables]
+    return [key for key in keys if recipe.variables[key].expression.columns]
+
+
+def _some_rows(dataset: Dataset) -> Table:
+    """The fitted rows; on Dask, those of one partition."""
+    columns = dataset.recipe.columns
+    return next(
+        table for table in dataset.parts.stream(lambda part: part.reading.table.replacing({}, columns)) if table.size
+    )
+
+
+def _with_expressions(dataset: Dataset, predicting: Collection[str], table: Table | None) -> Dataset:
+    """A dataset with no rows and no subset, whose variables keep no list or lookup that predictions can do without."""
+    variables = {}
+    for key, variable in dataset.recipe.variables.items():
+        expression = variable.expression
+        if key not in predicting:
+            scope = {name: value if value is np else NOT_KEPT for name, value in expression.scope.items()}
+            expression = replace(expression, scope=scope, transforms={}, summaries={})
+        elif table is not None and expression.summaries:
+            expression = _without_summarised(expression, table)
+        variables[key] = replace(variable, expression=expression)
+    return replace(
+        dataset,
+        recipe=replace(dataset.recipe, variables=variables, subset=None),
+        source=None,
+        extract=None,
+        probes=dict(dataset.probes),
+        across_rows=dataset.terms_across_rows(),
+    )
+
+
+def _without_summarised(expression: Expression, table: Table) -> Expression:
+    """Without the objects that it reads only for a summary, as `census` is in ``x - census.x.mean()``."""
+    try:
+        values = expression.evaluate(table)
+    except DataError:
+        return expression
+    for key in [key for key, value in expression.scope.items() if not is_code(value)]:
+        without = replace(expression, scope={other: each for other, each in expression.scope.items() if other != key})
+        if _gives(without, table, values):
+            expression = without
+    return expression
+
+
+def _gives(expression: Expression, table: Table, values: Values) -> bool:
+    """Whether it has these values on these rows, with nothing more to learn."""
+    if any(key not in expression.transforms for key in expression.stateful_calls):
+        return False
+    try:
+        again = expression.evaluate(table)
+    except DataError:
+        return False
+    if isinstance(values, Labels) and isinstance(again, Labels):
+        return np.array_equal(again.recoded(values.levels), values.codes)
+    return np.shape(again) == np.shape(values) and np.allclose(again, values, rtol=1e-13, atol=0, equal_nan=True)
+
+
+def _with_used_levels(values: Values) -> Values:
+    if not isinstance(values, Labels) or values.is_boolean:
+        return values
+    used = [values.levels[code] for code in np.unique(values.codes) if code >= 0]
+    return Labels(values.recoded(used), used)
+
+
+def _without_unused(values: Any, keep_order: bool = False) -> Any:
+    """A Categorical remembers the labels of the rows that were left out."""
+    if isinstance(values, pd.Categorical) and not (keep_order and values.ordered):
+        return values.remove_unused_categories()
+    return values
+
+
+def _index_without_unused(index: pd.Index) -> pd.Index:
+    if isinstance(index, pd.MultiIndex):
+        levels = [_without_unused(index.get_level_values(k).array) for k in range(index.nlevels)]
+        return pd.MultiIndex.from_arrays(levels, names=index.names)
+    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
