@@ -1,9 +1,14 @@
 """Fits saved by each released format must load whole, and predict what they did then.
 
-Once a format is released, its folder in `saved/` is never regenerated. Run this file to write a new format's folder.
+Once a format is released, its files in `saved/` are never regenerated. Run this file to write those that the current
+format lacks.
 """
 
+import ast
 import json
+import pickle
+import pickletools
+import re
 import warnings
 from pathlib import Path
 
@@ -29,9 +34,18 @@ def figures(fit):
     return {name: np.asarray(values).tolist() for name, values in found.items()}
 
 
+def recorded(file):
+    if file.parent.name == "format1":
+        return json.loads((file.parent / "expected.json").read_text())[file.stem]
+    return json.loads(file.with_suffix(".json").read_text())
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*/*.pickle")), ids=lambda file: f"{file.parent.name}-{file.stem}")
-def test_a_saved_fit_gives_its_recorded_figures(file):
-    fit, expected = glmle.MLEResults.load(file), json.loads((file.parent / "expected.json").read_text())[file.stem]
+def test_a_saved_fit_gives_its_recorded_figures(file, saved_again):
+    fit, expected = glmle.MLEResults.load(file), recorded(file)
+    if saved_again:
+        fit = pickle.loads(pickle.dumps(fit))
     found = figures(fit)
 
     assert "Covariance" in str(fit.summary()) and found.keys() == expected.keys()
@@ -41,6 +55,17 @@ def test_a_saved_fit_gives_its_recorded_figures(file):
 
 def test_the_current_format_has_a_file_for_every_model():
     assert {file.stem for file in (FOLDER / f"format{FORMAT}").glob("*.pickle")} >= set(MODELS)
+
+
+def test_no_file_of_the_current_format_has_an_internal_name():
+    sources = [ast.parse(path.read_text("utf-8")) for path in Path(glmle.__file__).parent.rglob("*.py")]
+    classes = {node.name for source in sources for node in ast.walk(source) if isinstance(node, ast.ClassDef)}
+    fresh = [pickle.dumps(build(name, make_data(100), RHS).fit()) for name in ("logit", "mle")]
+
+    for content in [*fresh, *(file.read_bytes() for file in (FOLDER / f"format{FORMAT}").glob("*.pickle"))]:
+        texts = {text for _, text, _ in pickletools.genops(content) if isinstance(text, str)} - {"_restore"}
+        assert not texts & (classes - {*glmle.__all__})
+        assert not [text for text in texts if re.search(r"^_|^glmle\.|^patsy\..*:|\w=$", text)]
 
 
 def save_all(folder):
@@ -59,10 +84,11 @@ def save_all(folder):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", glmle.SeparationWarning)
         fits["limit"] = build("poisson", data.assign(count=data["count"] * (data.g != "a")), "x + I(2 * x) + g").fit()
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name, fit in fits.items():
-        fit.save(folder / f"{name}.pickle")
-    (folder / "expected.json").write_text(json.dumps({name: figures(fit) for name, fit in fits.items()}) + "\n")
+        if not (file := folder / f"{name}.pickle").exists():
+            fit.save(file)
+            file.with_suffix(".json").write_text(json.dumps(figures(fit)) + "\n")
 
 
 if __name__ == "__main__":

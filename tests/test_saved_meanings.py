@@ -103,10 +103,15 @@ def figures(name, fit):
     return {key: np.asarray(values).tolist() for key, values in found.items()}
 
 
+@pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("name", CASES)
-def test_a_saved_fit_keeps_its_meaning(name):
+def test_a_saved_fit_keeps_its_meaning(name, saved_again, tmp_path):
     expected = json.loads((FOLDER / "expected.json").read_text())[name]
-    found = figures(name, glmle.MLEResults.load(FOLDER / f"{name}.pickle"))
+    fit = glmle.MLEResults.load(FOLDER / f"{name}.pickle")
+    if saved_again:
+        fit.save(tmp_path / "fit", keep="name")
+        fit = glmle.MLEResults.load(tmp_path / "fit")
+    found = figures(name, fit)
 
     assert found.keys() == expected.keys()
     for key, values in expected.items():

@@ -1,5 +1,7 @@
 import copy
+import csv
 import io
+import os
 import pickle
 import pickletools
 import subprocess
@@ -11,6 +13,7 @@ import pandas as pd
 import pytest
 from catalogue import MODELS, build, make_data
 from numpy.testing import assert_allclose
+from saving import loaded_from, reloaded, saved
 
 import glmle
 
@@ -21,20 +24,10 @@ def squared(values):
     return values**2
 
 
-def saved(fit, **options):
-    file = io.BytesIO()
-    fit.save(file, **options)
-    return file.getvalue()
-
-
-def reloaded(fit):
-    return pickle.loads(pickle.dumps(fit))
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_a_saved_fit_is_whole(data, name):
     fit = build(name, data, RICH, offset=data.o.to_numpy()).fit(cov_type="HC1")
-    loaded = glmle.MLEResults.load(io.BytesIO(saved(fit, keep="firm")))
+    loaded = loaded_from(saved(fit, keep="firm"))
 
     assert loaded.params.equals(fit.params) and loaded.bse.equals(fit.bse)
     assert loaded.predict(data, offset=0).equals(fit.predict(data, offset=0))
@@ -132,3 +125,123 @@ def test_a_limit_and_a_plain_function_survive(data):
 
     assert reloaded(fit).predict(data).equals(fit.predict(data))
     assert str(reloaded(function).summary()) == str(function.summary())
+
+
+def irregular_fits(data):
+    separated = data.assign(binary=np.where(data.g == "a", data.x > 0.2, data.binary))
+    calm = data.assign(count=data.binary * (data.g != "a"), year=np.arange(len(data)) % 30 + 1990)
+    return {
+        "limit": lambda: build("logit", separated, "x * g + I(2 * z) + z").fit(),
+        "poisson_limit": lambda: build("negative_binomial", calm).fit(),
+        "edge": lambda: glmle.GLM.from_formula("binary ~ x", data, family="binomial", link="log").fit(),
+        "firth": lambda: build("probit", data).fit(penalty="firth"),
+        "irls": lambda: build("glm_gamma", data).fit(method="irls"),
+        "cubic": lambda: build("heteroskedastic_tobit", calm, "year + I(year**2) + I(year**3)").fit(),
+        "weighted": lambda: build("glm_gaussian", data, "center(x)", freq_weights=data.f - 1, weights="w").fit(),
+    }, calm
+
+
+@pytest.mark.filterwarnings("ignore::glmle.SeparationWarning")
+@pytest.mark.parametrize("name", ["limit", "poisson_limit", "edge", "firth", "irls", "cubic", "weighted"])
+def test_what_a_file_leaves_out_is_recomputed_from_its_rows(data, name):
+    fits, rows = irregular_fits(data)
+    fit = fits[name]()
+    loaded, bare, new = reloaded(fit), loaded_from(saved(fit, remove_data=True)), rows.assign(x=rows.x[::-1].values / 3)
+
+    for each in (loaded, bare):
+        assert str(each.summary()) == str(fit.summary())
+        assert_allclose(each.trace, fit.trace, rtol=1e-12)
+        assert_allclose(*(one.get_prediction(new).summary_frame() for one in (each, fit)), rtol=1e-10)
+    assert_allclose(*(each.get_robustcov_results("observed").bse for each in (loaded, fit)), rtol=1e-6)
+    assert_allclose(*(each.conf_int(method="profile", params=[0, 1]) for each in (loaded, fit)), rtol=1e-6)
+    assert_allclose(*(each.drop1() for each in (loaded, fit)), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["x.shift()", "z.rank()", "I(x - x.mean())", "x.groupby(g).transform('max')", "C(x.diff() > 0)", "u.cat.codes"],
+)
+def test_terms_that_looked_at_rows_which_are_not_saved(data, term):
+    data = data.assign(z=data.z.where(data.index % 9 > 0), w=data.w.where(data.index % 7 > 0))
+    data["u"] = pd.Categorical(np.where(data.w.isna(), "aa", data.g))
+    fit = build("poisson", data, f"w + {term}").fit()
+    loaded = reloaded(reloaded(fit))
+
+    assert loaded.predict().equals(fit.predict()) and loaded.predict(data).equals(fit.predict(data))
+    assert_allclose(loaded.model.fit().params, fit.params, rtol=1e-10)
+    assert "dropped for missing values" in str(loaded.summary())
+    for groups in (data.firm.to_numpy(), data.firm):
+        assert_allclose(*(each.get_robustcov_results("cluster", groups=groups).bse for each in (loaded, fit)))
+
+
+def test_the_fitted_rows_alone_do_not_pass_for_the_data_that_gave_a_rank(data):
+    data.loc[::3, "z"] = np.nan
+    loaded = reloaded(build("poisson", data, "z + x.rank()").fit())
+
+    for other in (data.dropna(), data.assign(x=data.x + 1)):
+        with pytest.raises(glmle.DataError, match="depends on other rows"):
+            loaded.predict(other)
+
+
+def test_odd_columns_survive(data):
+    data = data.assign(lists=[[0] * k for k in data.k], **{"a b": data.w.astype("Float32")}).rename(columns={"z": 7})
+    fit = build("poisson", data, "np.log(Q(7)) + center(Q('a b')) + lists.str.len()", offset=data.o.to_numpy()).fit()
+    loaded = reloaded(fit)
+
+    assert loaded.predict(data, offset=0).equals(fit.predict(data, offset=0))
+    assert_allclose(loaded.model.fit().params, fit.params, rtol=1e-10)
+
+
+def test_a_failed_save_leaves_the_earlier_file(data, tmp_path, monkeypatch):
+    def no_space(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (file := tmp_path / "fit").write_text("earlier")
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(OSError, match="No space.*fit'"):
+        build("logit", data).fit().save(file)
+
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and modes")
+def test_saving_keeps_a_link_and_a_private_mode(data, tmp_path):
+    (file := tmp_path / "fit").touch(0o600)
+    (link := tmp_path / "latest").symlink_to(file)
+    build("logit", data).fit().save(link)
+
+    assert link.is_symlink() and file.stat().st_mode & 0o777 == 0o600
+    assert glmle.MLEResults.load(str(file)).nobs == len(data)
+
+
+def test_a_cut_or_foreign_file_is_refused_by_name(data, tmp_path):
+    fit, file = build("logit", data).fit(), tmp_path / "unsound"
+    whole = saved(fit)
+    cuts = [whole[:end] for end in [*range(0, len(whole), 397), -1]]
+    foreign = [data.to_csv().encode(), b"\x89PNG\r\n", pickle.dumps({"format": 2}), pickle.dumps(fit.model)]
+
+    for content in [*cuts, *foreign, whole.replace(b"equations", b"equationz")]:
+        file.write_bytes(content)
+        with pytest.raises(glmle.DataError, match="unsound"):
+            glmle.MLEResults.load(file)
+    with pytest.raises(FileNotFoundError):
+        glmle.MLEResults.load(tmp_path / "absent")
+
+
+def test_a_wide_fit_is_the_size_of_one_triangle():
+    rows = {"y": np.random.default_rng(0).normal(size=3000), "g": np.arange(3000) % 600}
+    fit = glmle.GLM.from_formula("y ~ C(g)", rows).fit()
+
+    assert len(saved(fit, remove_data=True)) < 1.1 * 8 * 600**2 / 2
+
+
+def test_names_stay_text_in_a_spreadsheet(data):
+    names = ["=1+1", "+x", "-2", "@SUM(A1)", " =x", "a;=b", "a,\n=b"]
+    exog = pd.DataFrame(np.random.default_rng(0).normal(size=(len(data), 7)), columns=names)
+    fit = glmle.Logit(data.binary.rename("=y"), exog.assign(**{"b,=aliased": exog["+x"]})).fit()
+
+    for report in (glmle.table([fit]), fit.summary(), fit.summary(style="r"), fit.get_margeff().summary()):
+        cells = [cell for row in csv.reader(io.StringIO(report.as_csv())) for cell in row]
+        risky = [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
+        assert {"'=1+1", "'-2", "a;'=b"} <= {*cells}
+        assert risky and all(float(cell.rstrip("*")) <= 0 for cell in risky)

@@ -11,13 +11,13 @@ import pandas as pd
 
 from glmle.design.dataset import Dataset, Extract
 from glmle.design.expression import Expression, Unavailable
-from glmle.design.probes import CHANGED, is_code, made_up_probe, own_code
+from glmle.design.probes import CHANGED, DATA_TYPES, is_code, made_up_probe, own_code
 from glmle.design.recipe import option_key
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values
 from glmle.errors import DataError, suggestion
 
-NOT_KEPT = Unavailable("what it read besides the columns was not kept, since no prediction needs it.")
+NOT_KEPT = Unavailable("what it read besides the columns was not kept, since new rows have no use for it.")
 
 
 def fitted_rows(dataset: Dataset, options: Iterable[str], columns: Collection[Any]) -> Dataset:
@@ -51,7 +51,7 @@ def without_rows(dataset: Dataset, options: Iterable[str]) -> Dataset:
     keys = [key for key in _predicting(dataset, options) if key not in dataset.terms_across_rows()]
     expressions = {key: dataset.recipe.variables[key].expression for key in keys}
     looked_at = any(own_code(each) or each.summaries for each in expressions.values())
-    table = _some_rows(dataset) if looked_at and dataset.source is not None else None
+    table = _some_rows(dataset) if looked_at else None
     bare = _with_expressions(dataset, keys, table)
     for key in keys:
         variable = bare.recipe.variables[key]
@@ -79,12 +79,14 @@ def _predicting(dataset: Dataset, options: Iterable[str]) -> list[str]:
     return [key for key in keys if recipe.variables[key].expression.columns]
 
 
-def _some_rows(dataset: Dataset) -> Table:
-    """The fitted rows; on Dask, those of one partition."""
+def _some_rows(dataset: Dataset) -> Table | None:
+    """The fitted rows; on Dask, those of one partition; None if they are gone, or cannot be read again."""
     columns = dataset.recipe.columns
-    return next(
-        table for table in dataset.parts.stream(lambda part: part.reading.table.replacing({}, columns)) if table.size
-    )
+    try:
+        tables = dataset.parts.stream(lambda part: part.reading.table.replacing({}, columns))
+        return next(table for table in tables if table.size)
+    except DataError:
+        return None
 
 
 def _with_expressions(dataset: Dataset, predicting: Collection[str], table: Table | None) -> Dataset:
@@ -95,6 +97,10 @@ def _with_expressions(dataset: Dataset, predicting: Collection[str], table: Tabl
         if key not in predicting:
             scope = {name: value if value is np else NOT_KEPT for name, value in expression.scope.items()}
             expression = replace(expression, scope=scope, transforms={}, summaries={})
+        elif key in dataset.terms_across_rows():
+            # What it reads beside the columns may well have an entry for each of the user's rows.
+            held = [name for name, value in expression.scope.items() if isinstance(value, DATA_TYPES)]
+            expression = replace(expression, scope=expression.scope | dict.fromkeys(held, NOT_KEPT))
         elif table is not None and expression.summaries:
             expression = _without_summarised(expression, table)
         variables[key] = replace(variable, expression=expression)

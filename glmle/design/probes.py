@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.expression import Expression
+from glmle.design.expression import Expression, Unavailable
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values, as_floats, plain_array, take_values
 from glmle.errors import DataError
@@ -56,7 +56,13 @@ class Probe(NamedTuple):
     checksum: Array
 
     def passes(self, expression: Expression) -> bool:
-        return agree(_observe(expression, self.table), self.checksum)
+        if any(isinstance(value, Unavailable) for value in expression.scope.values()):
+            # It will give a better reason of its own.
+            return True
+        try:
+            return agree(_observe(expression, self.table), self.checksum)
+        except DataError:
+            return False
 
 
 def _observe(expression: Expression, table: Table | None) -> Array:

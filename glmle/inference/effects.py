@@ -76,6 +76,7 @@ class Predictions:
         self.recipe, kinds, self.sample, self.sample_labels = next(filter(None, self.parts.stream(look)))
         settings = [key for key in map(option_key, needs) if key in self.recipe.variables]
         self.keys = self.recipe.factors + offset_keys(self.recipe) + settings
+        dataset.confirm_functions(set(self.keys) - replaced)
         self.effects = plan_effects(self.recipe, kinds, offset_keys(self.recipe) + settings)
 
     def effect(self, name: str) -> Effect:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 REPEATING = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -17,20 +17,23 @@ class Call(NamedTuple):
     # Whether it runs once for each item of something.
     is_repeated: bool
     # The names that it reads.
-    reads: set[str]
+    reads: set[Any]
 
 
 def _is_call_to(node: ast.AST, name: str) -> bool:
     return isinstance(node, ast.Call) and getattr(node.func, "id", None) == name and bool(node.args)
 
 
-def _quoted(node: ast.AST) -> str | None:
-    return getattr(node.args[0], "value", None) if isinstance(node, ast.Call) and _is_call_to(node, "Q") else None
+def _quoted(node: ast.AST) -> list[Any]:
+    """The name that a node quotes, if it is such as Q("a b")."""
+    if isinstance(node, ast.Call) and _is_call_to(node, "Q") and isinstance(node.args[0], ast.Constant):
+        return [node.args[0].value]
+    return []
 
 
-def quoted_names(code: str) -> list[str]:
-    nodes = sorted(filter(_quoted, ast.walk(ast.parse(code.strip()))), key=lambda node: getattr(node, "col_offset", 0))
-    return [str(_quoted(node)) for node in nodes]
+def quoted_names(code: str) -> list[Any]:
+    nodes = sorted(ast.walk(ast.parse(code.strip())), key=lambda node: getattr(node, "col_offset", 0))
+    return [name for node in nodes for name in _quoted(node)]
 
 
 def calls_in(code: str) -> list[Call]:
@@ -40,9 +43,9 @@ def calls_in(code: str) -> list[Call]:
     def walk(node: ast.AST, is_repeated: bool) -> Iterator[Call]:
         for child in ast.iter_child_nodes(node):
             yield from walk(child, is_repeated or isinstance(node, REPEATING))
-        if isinstance(node, ast.Call) and not isinstance(_quoted(node), str):
+        if isinstance(node, ast.Call) and not _quoted(node):
             name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
-            reads = {_quoted(each) or getattr(each, "id", "") for each in ast.walk(node)}
+            reads = {own for each in ast.walk(node) for own in _quoted(each) or [getattr(each, "id", "")]}
             text = ast.get_source_segment(code, node) or ""
             yield Call(text, name, not isinstance(node.func, ast.Name), is_repeated, reads)
 
