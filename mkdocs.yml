@@ -16,6 +16,7 @@ nav:
   - tutorial.md
   - large-data.md
   - saving.md
+  - saved-format.md
   - accuracy.md
   - speed.md
   - architecture.md
