@@ -183,6 +183,20 @@ def test_the_fitted_rows_alone_do_not_pass_for_the_data_that_gave_a_rank(data):
             loaded.predict(other)
 
 
+def codes_of(labels):
+    return labels.cat.codes
+
+
+@pytest.mark.parametrize("term", ["I(z * (grade < 'bb'))", "codes_of(grade)"])
+def test_a_term_keeps_the_unused_categories_that_it_needs(data, term):
+    data["grade"] = pd.Categorical(data.g, ["a", "b", "bb", "c"], ordered=True)
+    fit = build("poisson", data, term).fit()
+    loaded = reloaded(fit)
+
+    assert loaded.predict(data).equals(fit.predict(data))
+    assert_allclose(loaded.get_margeff().margeff, fit.get_margeff().margeff)
+
+
 def test_odd_columns_survive(data):
     data = data.assign(lists=[[0] * k for k in data.k], **{"a b": data.w.astype("Float32")}).rename(columns={"z": 7})
     fit = build("poisson", data, "np.log(Q(7)) + center(Q('a b')) + lists.str.len()", offset=data.o.to_numpy()).fit()

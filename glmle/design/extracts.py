@@ -22,27 +22,25 @@ NOT_KEPT = Unavailable("what it read besides the columns was not kept, since new
 
 def fitted_rows(dataset: Dataset, options: Iterable[str], columns: Collection[Any]) -> Dataset:
     """Only the fitted rows, of the model's columns and these. `options` are those that predictions read."""
-    reading, variables = dataset.only_part("").reading, dataset.recipe.variables
+    reading = dataset.only_part("").reading
     for name in columns:
         if name not in reading.table:
             raise DataError(f"The data have no column {name!r} to keep.{suggestion(name, reading.table.names)}")
     extract = _with_expressions(dataset, _predicting(dataset, options), reading.table)
-    # A comparison such as grade > "B" needs the whole scale, even where no fitted row has a B.
-    scales = {
-        name for each in variables.values() if not each.expression.bare for name in each.expression.columns.values()
-    }
-    values = {
-        name: _without_unused(reading.table.values(name), keep_order=name in scales)
-        for name in dict.fromkeys([*extract.recipe.columns, *columns])
-    }
-    extract.source = Table(None, _index_without_unused(reading.table.index), values)
+    names = dict.fromkeys([*extract.recipe.columns, *columns])
+    whole = Table(
+        None, _index_without_unused(reading.table.index), {name: reading.table.values(name) for name in names}
+    )
+    extract.source = whole.replacing({name: _without_unused(whole.values(name)) for name in names}, ())
     extract.extract = Extract(dataset.fitted, {})
     for key, variable in extract.recipe.variables.items():
-        expression = variable.expression
-        if not expression.bare and (
-            own_code(expression) or not _gives(expression, extract.source, reading.values[key])
-        ):
-            extract.extract.values[key] = _with_used_levels(reading.values[key])
+        expression, values = variable.expression, reading.values[key]
+        is_reproduced = expression.bare or _gives(expression, extract.source, values)
+        if not is_reproduced and (is_reproduced := _gives(expression, whole, values)):
+            # It needs categories that no fitted row has, as grade > "B" may.
+            extract.source.columns |= {name: whole.values(name) for name in expression.columns.values()}
+        if own_code(expression) or not is_reproduced:
+            extract.extract.values[key] = _with_used_levels(values)
     return extract
 
 
@@ -147,11 +145,9 @@ def _with_used_levels(values: Values) -> Values:
     return Labels(values.recoded(used), used)
 
 
-def _without_unused(values: Any, keep_order: bool = False) -> Any:
+def _without_unused(values: Any) -> Any:
     """A Categorical remembers the labels of the rows that were left out."""
-    if isinstance(values, pd.Categorical) and not (keep_order and values.ordered):
-        return values.remove_unused_categories()
-    return values
+    return values.remove_unused_categories() if isinstance(values, pd.Categorical) else values
 
 
 def _index_without_unused(index: pd.Index) -> pd.Index:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -73,10 +74,8 @@ def _describe_coordinates(coordinates: Coordinates) -> dict[str, Any]:
 
 def _without_patterns(estimate: Estimate) -> Estimate:
     """Without the rows' covariates in its limit and its edge, except for those that predictions need."""
-    if estimate.limit is None and estimate.edge is None:
-        return estimate
-    bare = object.__new__(type(estimate))
-    vars(bare).update(vars(estimate))
+    # Unlike `replace`, this computes no deferred field.
+    bare = copy(estimate)
     if estimate.edge is not None:
         bare.edge = np.eye(estimate.edge.shape[1])[estimate.edge.any(axis=0)]
     if estimate.limit is not None:
