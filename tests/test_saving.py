@@ -252,7 +252,7 @@ def test_a_wide_fit_is_the_size_of_one_triangle():
 def test_names_stay_text_in_a_spreadsheet(data):
     names = ["=1+1", "+x", "-2", "@SUM(A1)", " =x", "a;=b", "a,\n=b"]
     exog = pd.DataFrame(np.random.default_rng(0).normal(size=(len(data), 7)), columns=names)
-    fit = glmle.Logit(data.binary.rename("=y"), exog.assign(**{"b,=aliased": exog["+x"]})).fit()
+    fit = glmle.Logit(data.binary.rename("=y"), exog.assign(**{"b,=c\n=d": exog["+x"]})).fit()
 
     for report in (glmle.table([fit]), fit.summary(), fit.summary(style="r"), fit.get_margeff().summary()):
         cells = [cell for row in csv.reader(io.StringIO(report.as_csv())) for cell in row]
