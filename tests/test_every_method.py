@@ -25,12 +25,20 @@ CONTINUOUS = {
     for name, (cls, _, options) in MODELS.items()
     if cls in (glmle.Normal, glmle.Gamma, glmle.Tobit, glmle.Censored)
 } - {"known_sigma"}
-RESIDUALS = {"resid_deviance", "resid_pearson", "resid_response", "resid_working", "resid_quantile", "plot_residuals"}
+RESIDUALS = {
+    "pearson_chi2",
+    "resid_deviance",
+    "resid_pearson",
+    "resid_response",
+    "resid_working",
+    "resid_quantile",
+    "plot_residuals",
+}
 
 
 def refusals(name):
     refused = {"bootstrap", "initialize", "surface"}
-    if name in CONTINUOUS | {"negative_binomial", "mle"}:
+    if name in CONTINUOUS | {"mle"}:
         refused |= {"deviance", "null_deviance"}
     if name not in CONTINUOUS or "tobit" in name or name == "interval_gamma":
         refused.add("plot_survival")

@@ -1,5 +1,8 @@
 """Covariances, tests and intervals, against dense formulas and refits."""
 
+import re
+
+import dask.dataframe as dd
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
@@ -19,7 +22,7 @@ def cluster_meat(scores, groups):
 @pytest.mark.parametrize("name", ["probit", "heteroskedastic_tobit", "negative_binomial"])
 @pytest.mark.parametrize("size", [300, 70_000])
 def test_sandwiches_match_dense_formulas(name, size, monkeypatch):
-    monkeypatch.setattr("glmle.inference.sandwich.MOST_SUMS", 100_000)
+    monkeypatch.setattr("glmle.inference.clusters.MOST_SUMS", 100_000)
     data = make_data(size).assign(pair=lambda d: np.random.default_rng(0).permutation(d.index // 2))
     data["cohort"] = data.index % 97
     fit = build(name, data, "x + z + C(firm)" if size > 300 else RHS, weights="w").fit()
@@ -69,7 +72,7 @@ def test_influence_is_that_of_least_squares(data):
     [
         ("HC3", {}, "'HC3' is defined only for GLM"),
         ("expected", {}, "'expected' is not defined"),
-        ("robust", {}, "not one of"),
+        ("sturdy", {}, "not one of"),
         ("cluster", {}, "need groups"),
         ("cluster", {"group": "firm"}, "Did you mean 'groups'"),
         ("cluster", {"groups": np.ones(300)}, "two clusters"),
@@ -191,3 +194,92 @@ def test_quantile_residuals_are_standard_normal(name):
 
     assert stats.kstest(fit.resid_quantile(), "norm").statistic < 0.04
     assert fit.resid_quantile(3).equals(fit.resid_quantile(3))
+
+
+ORDERS = {
+    "sorted": lambda d: d.sort_values("z"),
+    "dask": lambda d: dd.from_pandas(d.sort_values("z"), npartitions=3, sort=False),
+}
+
+
+@pytest.mark.parametrize("repeated_labels", [False, True])
+@pytest.mark.parametrize("order", ORDERS)
+def test_nesting_is_checked_whatever_the_order_of_the_rows(data, order, repeated_labels):
+    data = data.set_axis(data.index // 50) if repeated_labels else data
+    large, small = build("logit", ORDERS[order](data)).fit(), build("logit", data, "I(x - z) + g").fit()
+
+    for test in ("chi2", "rao"):
+        assert_allclose(*(glmle.lr_test(small, fit, test=test) for fit in (large, build("logit", data).fit())))
+    with pytest.raises(glmle.DataError, match="not nested"):
+        glmle.lr_test(build("logit", data, "w").fit(), large)
+
+
+@pytest.mark.parametrize("name", ["weibull", "heteroskedastic_tobit", "mle"])
+def test_a_score_test_without_expected_information_uses_the_hessian(data, name):
+    large, small = build(name, data, "x + z + o").fit(), build(name, data, "x + z").fit()
+    at = small.params.reindex(large.params.index, fill_value=0)
+    score = large.model.score(at)
+
+    assert_allclose(
+        [large.drop1("Rao").statistic["o"], glmle.lr_test(small, large, test="rao").statistic],
+        score @ np.linalg.solve(-large.model.hessian(at), score),
+        rtol=1e-5,
+    )
+
+
+@pytest.mark.parametrize("name", ["logit", "tobit", "glm_gamma"])
+def test_a_profile_interval_ends_at_zero_when_its_pvalue_is_alpha(data, name):
+    fit = build(name, data).fit()
+    pvalue = fit.summary_frame(method="profile").pvalue["g[T.c]"]
+
+    assert_allclose(np.abs(fit.conf_int(pvalue, "profile", "g[T.c]")).min(axis=None), 0, atol=1e-6)
+
+
+def test_certain_rows_are_counted_and_do_not_inflate_the_pseudo_r_squared(data):
+    data.loc[data.g == "c", "binary"] = 1
+    with pytest.warns(glmle.SeparationWarning):
+        fit = build("logit", data, freq_weights="f").fit()
+    rest, count = build("logit", data[data.g != "c"], freq_weights="f").fit(), data.f[data.g == "c"].sum()
+    fit.remove_data()
+
+    assert_allclose(fit.prsquared, rest.prsquared)
+    assert fit.nobs_certain == count and re.search(f"Predicted Perfectly: +{count} ", str(fit.summary()))
+
+
+def test_the_summary_names_what_depends_on_the_aliased_column(data):
+    fit = build("poisson", data, "x + z + w + I(x - 2 * z)").fit()
+
+    assert fit.alias_dependent == ["x", "z"] and "left out: x, z." in str(fit.summary())
+
+
+def test_the_model_test_matches_statsmodels(data):
+    logit, ols = smf.logit(f"binary ~ {RHS}", data).fit(disp=0), smf.ols(f"real ~ {RHS}", data)
+
+    assert_allclose(build("logit", data).fit().model_test, [logit.llr, 4, logit.llr_pvalue])
+    for kind in ("nonrobust", "HC1"):
+        theirs = ols.fit(cov_type=kind, use_t=True)
+        assert_allclose(
+            build("glm_gaussian", data).fit(cov_type=kind).model_test, [theirs.fvalue, 4, 295, theirs.f_pvalue]
+        )
+    assert f"{logit.prsquared:.4f}" in str(build("logit", data).fit().summary())
+
+
+@pytest.mark.parametrize("name", ["weibull", "exponential"])
+def test_hazard_ratios_are_ratios_of_predicted_hazards(data, name):
+    fit = build(name, data).fit()
+    ratios = fit.ratios(kind="hazard")
+    hazards = fit.predict({"x": [0, 1], "z": [2, 2], "g": ["a", "a"]}, which="hazard", time=1.3)
+    logarithm = fit.delta_method(lambda b: -b["x"] / np.exp(b.get("log_scale", 0))).iloc[0]
+
+    assert_allclose(
+        ratios.loc["x"], [hazards[1] / hazards[0], *np.exp(logarithm[["lower", "upper"]]), logarithm.pvalue]
+    )
+    assert ratios.columns.name == "hazard ratio"
+
+
+def test_ratios_cover_a_scale_formula_which_leaves_no_hazard_ratio(data):
+    fit = build("weibull", data, scale="~ z").fit()
+
+    assert_allclose(fit.ratios()["estimate"], np.exp(fit.params))
+    with pytest.raises(glmle.DataError, match="proportional hazards"):
+        fit.ratios(kind="hazard")

@@ -66,6 +66,7 @@ def test_fits_side_by_side(data):
     "name", ["logit", "grouped_logit", "poisson", "known_sigma", *(n for n in MODELS if n.startswith("glm"))]
 )
 @pytest.mark.parametrize("options", [{}, {"offset": "o", "weights": "w"}, {"freq_weights": "f"}])
+@pytest.mark.filterwarnings("ignore:A binomial GLM reads weights")
 def test_statsmodels_glm_agrees(data, name, options):
     table = build(name, data, **options).fit().compare_glm()
 

@@ -81,7 +81,7 @@ print(glmle.MLEResults.load("fit.pickle").drop1().shape)
 
     assert lines[0] == f"{fit.params.iloc[0]} True"
     assert "test_saving.squared could not be imported" in lines[1]
-    assert lines[2] == "(2, 4)"
+    assert lines[2] == "(2, 5)"
 
 
 def test_a_lambda_is_lost_but_the_estimates_are_not(data):

@@ -18,6 +18,7 @@ import glmle
 @pytest.mark.parametrize(
     "name", [name for name in MODELS if name not in ("glm_gamma", "glm_gaussian", "glm_quasipoisson")]
 )
+@pytest.mark.filterwarnings("ignore:A binomial GLM reads weights")
 def test_derivatives_match_numerical_ones_away_from_the_maximum(data, name):
     model = build(name, data, weights="w", freq_weights="f", offset="o")
     params = model.fit().params.to_numpy() + 0.1

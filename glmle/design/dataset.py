@@ -23,6 +23,8 @@ from glmle.design.values import Values, take_values
 from glmle.errors import DataError
 
 WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
+# Where `weights` are prior weights, the sampling weights have an option of their own.
+SAMPLING = option_key("sampling_weights")
 
 
 @dataclass
@@ -109,7 +111,7 @@ class Dataset:
 
     @property
     def has_sampling_weights(self) -> bool:
-        return not self.outcome.prior_weights and self.recipe.has("weights")
+        return self.recipe.has("sampling_weights" if self.outcome.prior_weights else "weights")
 
     def require_memory(self, what: str) -> None:
         if not self.in_memory:
@@ -281,7 +283,7 @@ def _encoder(recipe: Recipe, outcome: Outcome) -> Callable[[Reading], Part]:
         if (counts := reading.numbers(COUNTS)) is not None:
             reading.refuse(counts % 1 != 0, COUNTS, "is not a whole number", "For other weights, use weights=.")
             rows.weights = rows.counts = for_each_row(counts, size)
-        if not outcome.prior_weights and (weights := reading.numbers(WEIGHTS)) is not None:
+        if (weights := reading.numbers(SAMPLING if outcome.prior_weights else WEIGHTS)) is not None:
             rows.weights = for_each_row(rows.weighted(weights), size)
         return Part(reading, rows)
 

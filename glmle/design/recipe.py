@@ -97,7 +97,7 @@ class Recipe:
             repeated = self.repeated(table)
             finish(read(repeated, self.variables, {}, learn=True), learners, learn=True)
         reading = read(table, self.variables, self.constants, learn=learn, refuse_missing=self.refuse_missing)
-        for key in (option_key("weights"), option_key("freq_weights")):
+        for key in ("weights=", "sampling_weights=", "freq_weights="):
             if key in self.variables and key not in reading.values:
                 finish(reading, {key: self.variables[key]}, learn=learn)
             if (weights := reading.numbers(key)) is not None:

@@ -43,8 +43,8 @@ class Counterpart(NamedTuple):
     y: Array
     # How it differs from the distribution.
     notes: tuple[str, ...] = ()
-    # The negative binomial's 1 / theta.
-    alpha: float | None = None
+    # The constants of its variance, as statsmodels names them.
+    options: Mapping[str, float] = {}
 
 
 class Distribution(ABC):
@@ -85,6 +85,9 @@ class Distribution(ABC):
     # What the exponentials of the formula's coefficients are; None if they are not ratios.
     ratio_name: str | None = "ratio"
 
+    # Whether its deviance residuals' squares sum to what R reports as the deviance.
+    has_deviance = False
+
     # Whether a maximum exists whenever `escape` shows no separation.
     has_maximum_unless_separated = False
 
@@ -120,6 +123,21 @@ class Distribution(ABC):
     def nests(self, name: str) -> str | None:
         """Whether the law of that name is a special case "inside" this one, on its "edge", or neither."""
         return "inside" if name == self.name else None
+
+    def ratio_of(self, predictor: int) -> str | None:
+        """`ratio_name` for the equation of any predictor."""
+        if not predictor:
+            return self.ratio_name
+        name = self.predictors[predictor]
+        return f"ratio of {name.removeprefix('log_')}s" if name.startswith("log_") else None
+
+    def hazard_factor(self, constants: Etas) -> Derivatives | None:
+        """Under proportional hazards, the slope of the log hazard in the first predictor, given the others."""
+        return None
+
+    def frozen(self, etas: Etas, dispersion: float) -> Any:
+        """The frozen SciPy law of one trial or one response, or None if there is none."""
+        return None
 
     def prepare(self, response: Response) -> Any:
         """Work that is free of the parameters, done once for each block and handed to `derivatives`."""

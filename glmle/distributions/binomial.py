@@ -72,6 +72,9 @@ class Binomial(Family):
         y, (at_minus, at_plus) = response["y"], self.link.ends
         return (y == at_plus).astype(np.int8) - (y == at_minus)
 
+    def frozen(self, etas: Etas, dispersion: float) -> Any:
+        return None if self.quasi else stats.bernoulli(self.link.mean(etas[0]))
+
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
         trials = response.get("trials", response.get("size", 1.0))
         successes = trials * response["y"]

@@ -64,10 +64,13 @@ class Poisson(Family):
         at_minus, at_plus = self.link.ends
         return (response["y"] == 0) * np.int8((at_plus == 0) - (at_minus == 0))
 
+    def frozen(self, etas: Etas, dispersion: float) -> Any:
+        return None if self.quasi else stats.poisson(self.link.mean(etas[0]))
+
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
         if self.quasi:
             raise DataError("A quasi family has no distribution, so it has no quantile residuals.")
-        return count_bounds(stats.poisson(self.link.mean(etas[0])), response["y"])
+        return count_bounds(self.frozen(etas, 1.0), response["y"])
 
 
 def _rising_sums(y: Array, theta: float) -> Derivatives:
@@ -94,7 +97,7 @@ class NegativeBinomial(Distribution):
     predictors = ("mean", "log_theta")
     quantities = ("mean",)
     poisson = Poisson(LINKS["log"])
-    is_discrete = leverage_is_expected = True
+    is_discrete = leverage_is_expected = has_deviance = True
     ratio_name = poisson.ratio_name
     limits = (
         DeclaredLimit(
@@ -108,7 +111,8 @@ class NegativeBinomial(Distribution):
     def counterpart(self, response: Response, constants: Etas) -> Counterpart:
         alpha = float(np.exp(-constants[1]))
         note = "The GLM holds theta at our estimate and uses expected information, so its errors differ."
-        return Counterpart("NegativeBinomial" if alpha else "Poisson", "log", response["y"], (note,), alpha or None)
+        family, options = ("NegativeBinomial", {"alpha": alpha}) if alpha else ("Poisson", {})
+        return Counterpart(family, "log", response["y"], (note,), options)
 
     def prepare(self, response: Response) -> Any:
         return self.poisson.prepare(response)
@@ -167,11 +171,14 @@ class NegativeBinomial(Distribution):
         half_deviance = special.xlogy(y, y / mean) - (y + theta) * np.log1p((y - mean) / (mean + theta))
         return np.sign(y - mean) * np.sqrt(2 * np.maximum(half_deviance, 0))
 
-    def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
+    def frozen(self, etas: Etas, dispersion: float) -> Any:
         theta = np.exp(etas[1])
         if theta == np.inf:
-            return self.poisson.probability_bounds(response, etas[:1])
-        return count_bounds(stats.nbinom(theta, theta / (theta + np.exp(etas[0]))), response["y"])
+            return self.poisson.frozen(etas[:1], dispersion)
+        return stats.nbinom(theta, theta / (theta + np.exp(etas[0])))
+
+    def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
+        return count_bounds(self.frozen(etas, 1.0), response["y"])
 
     def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
         return {**self.poisson.natural(etas), "theta": (np.exp(etas[1]), (1,), (0.0, np.inf))}

@@ -29,8 +29,11 @@ class Dispersed(Family):
         mean = self.link.expand(eta)
         return self.in_mean(prepared["y"], mean.value).chain(mean)
 
+    def frozen(self, etas: Etas, dispersion: PerRow) -> Any:
+        return self.law(self.link.mean(etas[0]), dispersion)
+
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
-        law = self.law(self.link.mean(etas[0]), 1 / response.get("size", 1.0))
+        law = self.frozen(etas, 1 / response.get("size", 1.0))
         below, above = law.cdf(response["y"]), law.sf(response["y"])
         return below, below, above, above
 
@@ -39,6 +42,7 @@ class Gaussian(Dispersed):
     canonical_link = "identity"
     mean_range = (-np.inf, np.inf)
     sizes_are_counts = False
+    profiles_dispersion = True
 
     def variance(self, mean: PerRow) -> PerRow:
         return 1.0

@@ -19,16 +19,18 @@ class Family(Distribution):
     """
 
     quantities = ("mean",)
-    leverage_is_expected = True
+    leverage_is_expected = has_deviance = True
     canonical_link: str
     mean_name = "mean"
     mean_range = (0.0, np.inf)
     # Whether prior weights count as observations in the plug-in dispersion of R's log-likelihood.
     sizes_are_counts = True
+    # Whether R's drop1, add1 and step estimate the dispersion anew for each model.
+    profiles_dispersion = False
 
     def __init__(self, link: Link, *, free_dispersion: bool = False, quasi: bool = False) -> None:
         self.link, self.quasi = link, quasi
-        self.free_dispersion = free_dispersion or quasi
+        self.free_dispersion = self.counts_dispersion = free_dispersion or quasi
         self.multimodal = link.name == "cauchit"
         self.domain = self._domain()
         self.takes_exposure = link.name == "log"

@@ -13,7 +13,7 @@ from glmle.arrays import Array
 from glmle.design.partitions import Partitions
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
 from glmle.inference.fit import Fit
-from glmle.inference.groups import bind_groups, group_codes, split_groups
+from glmle.inference.groups import bind_groupings
 from glmle.optimize.methods import maximum
 from glmle.optimize.request import Request
 
@@ -22,8 +22,11 @@ SECONDS_BEFORE_PROGRESS = 2.0
 
 def bootstrap(
     fit: Fit, reps: int = 999, seed: Any = 0, groups: Any = None, progress: bool | None = None
-) -> tuple[str, Array]:
-    """A description and the covariance of theta. By default the progress bar appears once the wait is noticeable."""
+) -> tuple[str, Array, int | None]:
+    """A description, the covariance of theta, and the clusters' degrees of freedom.
+
+    By default the progress bar appears once the wait is noticeable.
+    """
     dataset, estimate, problem = fit.spec.dataset, fit.estimate, fit.spec.problem
     reading, rows = dataset.only_part("The bootstrap")
     if not isinstance(reps, int | np.integer) or reps < 2:
@@ -32,10 +35,10 @@ def bootstrap(
         raise DataError("cov_type='bootstrap' does not hold when an estimate is infinite or on the edge of the domain.")
     codes, units = None, "rows"
     if groups is not None:
-        ways = bind_groups(dataset, split_groups(groups))
+        ways = bind_groupings(dataset, groups)
         if len(ways) > 1:
-            raise DataError("cov_type='bootstrap' can resample one clustering, not two.")
-        codes, labels = group_codes(ways[0], reading.table)
+            raise DataError("cov_type='bootstrap' can resample only one way of clustering.")
+        codes, (labels, *_) = ways[0].codes(reading.table)
         if len(labels) < 2:
             raise DataError("A cluster bootstrap needs at least two clusters, but groups has one.")
         units = f"{len(labels)} clusters"
@@ -72,4 +75,4 @@ def bootstrap(
     if len(draws) < 0.95 * reps:
         warnings.warn(f"{lost}, so the bootstrap errors are too small.", SeparationWarning, stacklevel=4)
     description = f"bootstrap ({reps} resamples of {units}" + (f"; {lost})" if len(draws) < reps else ")")
-    return description, np.atleast_2d(np.cov(np.array(draws), rowvar=False))
+    return description, np.atleast_2d(np.cov(np.array(draws), rowvar=False)), None if codes is None else len(labels) - 1

@@ -12,11 +12,13 @@ from scipy import sparse
 from glmle.algebra import LARGE
 from glmle.arrays import Array
 from glmle.errors import DataError, check_choice, check_keywords
-from glmle.inference import sandwich
 from glmle.inference.bootstrap import bootstrap
+from glmle.inference.clusters import cluster_meat
 from glmle.inference.fit import Fit
-from glmle.inference.groups import group_columns
+from glmle.inference.groups import named_columns
 from glmle.inference.information import information_of
+from glmle.inference.sandwich import Meat, newey_west_meat, row_meat
+from glmle.inference.survey import survey_meat
 from glmle.optimize.estimate import Estimate
 from glmle.parallel import one_blas_thread
 
@@ -29,11 +31,15 @@ KINDS: dict[str, tuple[str, ...]] = {
     "HC1": (),
     "HC2": (),
     "HC3": (),
-    "cluster": ("groups",),
+    "robust": (),
+    "cluster": ("groups", "fix"),
+    "survey": ("groups", "strata", "fpc", "lonely"),
     "HAC": ("maxlags",),
     "bootstrap": ("reps", "seed", "groups", "progress"),
 }
 MODEL_BASED = ("observed", "expected", "opg")
+# A sandwich's variance is rounding error if it is this small beside the terms that cancelled, or the model's variance.
+ROUNDING = 1e-13
 
 
 @dataclass
@@ -44,6 +50,12 @@ class Covariance:
     matrix: Array
     # The columns of the data that it read, which a saved fit keeps.
     columns: list[str] = field(default_factory=list)
+    # The degrees of freedom of t and F tests, where they are not the residual ones.
+    df: int | None = None
+    # For a sandwich, the variance that rounding error alone may give each working coordinate.
+    noise: Array | None = None
+    # How the coefficients are tested unless the user says: "wald", or by "profile" under a penalty.
+    method: str = "wald"
 
 
 @dataclass
@@ -64,20 +76,29 @@ class Uncertainty:
         transform = self.estimate.coordinates.transform
         with np.errstate(all="ignore"):
             working = transform if contrasts is None else contrasts @ transform
-            errors = np.sqrt(np.abs(_quadratic_forms(working, self.covariance.matrix)))
+            variances = _quadratic_forms(working, self.covariance.matrix)
+            errors = np.sqrt(np.abs(variances))
+            if self.covariance.noise is not None:
+                # As when a regressor singles out one cluster, whose scores then sum to zero.
+                errors[variances < working**2 @ self.covariance.noise] = np.nan
         if not self.estimate.is_regular:
             errors[~self.estimate.has_wald_error(np.eye(len(transform)) if contrasts is None else contrasts)] = np.nan
         return errors
 
     @cached_property
+    def of_each(self) -> Array:
+        """The standard errors of the parameters."""
+        return self.errors()
+
+    @cached_property
     def of_params(self) -> Array:
         transform = self.estimate.coordinates.transform
         matrix = _times(transform, _times(transform, self.covariance.matrix).T)
-        return self._masked((matrix + matrix.T) / 2, np.eye(len(transform)))
+        return self._masked((matrix + matrix.T) / 2, None)
 
-    def _masked(self, matrix: Array, contrasts: Array) -> Array:
-        if not self.estimate.is_regular:
-            unusable = ~self.estimate.has_wald_error(contrasts)
+    def _masked(self, matrix: Array, contrasts: Array | None) -> Array:
+        if not self.estimate.is_regular or self.covariance.noise is not None:
+            unusable = np.isnan(self.errors(contrasts))
             matrix[unusable] = matrix[:, unusable] = np.nan
         return matrix
 
@@ -99,6 +120,19 @@ def _times(mostly_zeros: Array, matrix: Array) -> Array:
     return sparse.csr_array(mostly_zeros) @ matrix
 
 
+def require_likelihood(fit: Fit, covariance: Covariance, what: str) -> None:
+    """Refuse inference that would take the likelihood for true when the fit was told that it may not be."""
+    if fit.spec.function is None and fit.spec.dataset.has_sampling_weights:
+        raise DataError(f"{what} does not hold with sampling weights. Use Wald tests and intervals.")
+    if covariance.kind not in MODEL_BASED:
+        raise DataError(
+            f"{what} cannot use cov_type={covariance.kind!r}. Use Wald tests and intervals, or go back with "
+            "get_robustcov_results('nonrobust')."
+        )
+    if not fit.estimate.converged:
+        raise DataError(f"{what} needs the maximum, and this is only the best point of a grid.")
+
+
 def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
     """The kind in its own spelling, once it and its options are known to exist."""
     if kind is None or kind == "nonrobust":
@@ -116,8 +150,8 @@ def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) ->
     if found.kind not in MODEL_BASED:
         # Only one triangle is saved, and a loaded fit is to give the same digits.
         found.matrix = (found.matrix + found.matrix.T) / 2
-    if options.get("groups") is not None:
-        found.columns = group_columns(fit.spec.dataset, options["groups"])
+    for option in filter(options.__contains__, ("groups", "strata", "fpc")):
+        found.columns += named_columns(fit.spec.dataset, options[option])
     return found
 
 
@@ -131,21 +165,34 @@ def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> C
     with one_blas_thread, np.errstate(all="ignore"):
         if kind in ("observed", "expected"):
             information, description = information_of(fit, kind)
-            return Covariance(kind, description, fit.dispersion * fit.estimate.invert(information))
+            by_profile = fit.estimate.penalty is not None and not fit.spec.dataset.has_sampling_weights
+            matrix = fit.dispersion * fit.estimate.invert(information)
+            return Covariance(kind, description, matrix, method="profile" if by_profile else "wald")
         if kind == "bootstrap":
-            return Covariance(kind, *bootstrap(fit, **options))
+            description, matrix, df = bootstrap(fit, **options)
+            return Covariance(kind, description, matrix, df=df)
         if fit.estimate.edge is not None:
             raise DataError(f"cov_type={kind!r} does not hold for a maximum on the edge of the domain.")
         if kind == "opg":
-            matrix = fit.estimate.invert(sandwich.row_meat(fit, "opg"))
+            matrix = fit.estimate.invert(row_meat(fit, "opg"))
             if not np.isfinite(matrix).all():
                 raise DataError("cov_type='opg' is not defined here: the outer product of the scores is singular.")
             return Covariance(kind, "outer product of the scores", fit.dispersion**2 * matrix)
-        bread = fit.estimate.invert(information_of(fit, own)[0])
-        if kind == "cluster":
-            meat, description = sandwich.cluster_meat(fit, bread, options.get("groups"))
-        elif kind == "HAC":
-            meat, description = sandwich.newey_west_meat(fit, options.get("maxlags"))
-        else:
-            meat, description = sandwich.row_meat(fit, kind), f"{kind} sandwich"
-        return Covariance(kind, description, bread @ meat @ bread)
+        return _sandwich(fit, own, kind, options)
+
+
+def _sandwich(fit: Fit, own: str, kind: str, options: dict[str, Any]) -> Covariance:
+    # "robust" is Stata's, whose bread is the observed information even for a GLM.
+    bread = fit.estimate.invert(information_of(fit, "observed" if kind == "robust" else own)[0])
+    if kind == "cluster":
+        meat = cluster_meat(fit, bread, **options)
+    elif kind == "survey":
+        meat = survey_meat(fit, **options)
+    elif kind == "HAC":
+        meat = newey_west_meat(fit, **options)
+    else:
+        meat = Meat(row_meat(fit, kind), f"{kind} sandwich")
+    matrix = bread @ meat.matrix @ bread
+    model_variances = np.nan_to_num(fit.dispersion) * fit.spec.dataset.mass * bread.diagonal()
+    noise = ROUNDING * np.maximum(np.abs(matrix.diagonal()), model_variances)
+    return Covariance(kind, meat.description, matrix, df=meat.df, noise=noise)

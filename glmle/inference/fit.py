@@ -78,6 +78,11 @@ class Specification:
         return self.family is not None and self.family.free_dispersion
 
     @property
+    def counts_dispersion(self) -> bool:
+        """Whether the log-likelihood has a dispersion, which AIC then counts."""
+        return self.family is not None and self.family.counts_dispersion
+
+    @property
     def nobs(self) -> float:
         return np.nan if self._dataset is None else self._dataset.nobs
 
@@ -97,9 +102,9 @@ class Specification:
     def plug_in_dispersion(self, value: float) -> float:
         """The dispersion at which R evaluates a GLM's log-likelihood: the deviance over the count."""
         family = self.family
-        if family is None or not family.free_dispersion:
+        if family is None or not family.counts_dispersion:
             return 1.0
-        count = self.nobs
+        count = self.nobs * self.dataset.mass
         if family.sizes_are_counts:
             (count,) = self.dataset.sample.sum(lambda rows: [rows.total(rows.response.get("size", 1.0))])
         return max(-2 * value, 0.0) / count
@@ -107,7 +112,7 @@ class Specification:
     def loglike(self, value: float) -> float:
         """The log-likelihood to report, given its kernel."""
         family = self.family
-        if family is None or not family.free_dispersion:
+        if family is None or not family.counts_dispersion:
             return float(value + self.constant)
         if family.quasi or np.isnan(value):
             return np.nan
@@ -125,7 +130,7 @@ class Fit:
     # Figures that took a pass over the data. They are saved, and outlive the data.
     figures: dict[str, Any] = field(default_factory=dict)
 
-    def _figure(self, name: str, compute: Callable[[], Any]) -> Any:
+    def figure(self, name: str, compute: Callable[[], Any]) -> Any:
         if name not in self.figures:
             self.figures[name] = compute()
         return self.figures[name]
@@ -138,39 +143,48 @@ class Fit:
 
     @property
     def llf(self) -> float:
-        return self._figure("llf", lambda: self.spec.loglike(self.estimate.value))
+        return self.figure("llf", lambda: self.spec.loglike(self.estimate.value))
 
     @property
     def path_loglikes(self) -> list[float]:
-        return self._figure("path", lambda: [self.spec.loglike(value) for _, value in self.estimate.path])
+        return self.figure("path", lambda: [self.spec.loglike(value) for _, value in self.estimate.path])
 
     @property
     def llnull(self) -> float:
-        return self._figure("llnull", lambda: self.spec.loglike(self.null_value))
+        return self.figure("llnull", lambda: self.spec.loglike(self.null_value))
 
     @property
     def null_value(self) -> float:
-        return self._figure("null_value", self._fit_null)
+        return self.figure("null_value", self._fit_null)
 
     @property
     def tally(self) -> dict[str, int]:
-        return self._figure("tally", self.spec.dataset.tally)
+        return self.figure("tally", self.spec.dataset.tally)
 
     @property
     def certain_count(self) -> int:
         """The number of observations that a limit predicts perfectly."""
         if self.estimate.limit is None:
             return 0
-        return self._figure("certain_count", lambda: int(self.spec.nobs - self.likelihood.problem.sample.count))
+        return self.figure("certain_count", lambda: int(self.spec.nobs - self.likelihood.problem.sample.count))
 
     @property
     def dispersion(self) -> float:
         """Pearson's estimate where the family has a dispersion to estimate, otherwise 1."""
-        return self._figure("dispersion", self._pearson_dispersion) if self.spec.free_dispersion else 1.0
+        return self.figure("dispersion", self._pearson_dispersion) if self.spec.free_dispersion else 1.0
 
     @property
     def df_resid(self) -> float:
         return self.spec.nobs - self.estimate.rank
+
+    @property
+    def df_model(self) -> int:
+        return self.estimate.rank - sum(equation.null_size for equation in self.spec.equations)
+
+    @property
+    def parameter_count(self) -> int:
+        """What AIC charges for."""
+        return self.estimate.rank + self.spec.counts_dispersion
 
     @property
     def has_intercept(self) -> bool:
@@ -225,4 +239,5 @@ class Fit:
             (weight,) = family.information(rows.response, estimate.coordinates.etas(rows, blocks, estimate.weights_at))
             return [rows.total(weight * family.residual("working", rows.response, etas) ** 2)]
 
-        return float(self.likelihood.sum(estimate.theta, squares)[0] / self.df_resid) if self.df_resid > 0 else np.nan
+        divisor = self.df_resid * self.spec.dataset.mass
+        return float(self.likelihood.sum(estimate.theta, squares)[0] / divisor) if divisor > 0 else np.nan

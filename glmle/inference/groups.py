@@ -1,7 +1,9 @@
-"""Cluster labels, kept in step with the rows that a fit used."""
+"""Labels of clusters and strata, kept in step with the rows that a fit used."""
 
 from __future__ import annotations
 
+import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,66 +16,127 @@ from glmle.design.table import Table, library_of
 from glmle.design.values import factorize
 from glmle.errors import DataError
 
-
-def split_groups(groups: Any) -> list[Any]:
-    """One or two row-wise values."""
-    if groups is None:
-        raise DataError("Cluster errors need groups=, a column name or one label for each row.")
-    if isinstance(groups, list | tuple) and len(groups) <= 3 and all(isinstance(g, str) or np.ndim(g) for g in groups):
-        ways = list(groups)
-    elif isinstance(groups, pd.DataFrame):
-        ways = [groups.iloc[:, j] for j in range(groups.shape[1])]
-    elif len(getattr(groups, "shape", ())) == 2:
-        ways = [groups[:, j] for j in range(groups.shape[1])]
-    else:
-        ways = [groups]
-    if len(ways) not in (1, 2):
-        raise DataError(f"groups= takes one or two clusterings, not {len(ways)}.")
-    return ways
+# Each further way doubles the number of passes over the rows.
+MOST_WAYS = 4
 
 
-def _bind(way: str, table: Table, dataset: Dataset) -> Expression:
-    try:
-        return Expression.column(way) if way in table else Expression.bind(way, table, {})
-    except DataError as error:
-        if dataset.extract is None:
-            raise
-        raise DataError(f"{error} A saved fit has only the columns that it read, and those of save(keep=).") from None
+@dataclass
+class Given:
+    """Labels that came as an array or a Series."""
+
+    text: str
+    values: Any
+    # Whether there is one for each row of the user's data, and not only for the fitted rows.
+    of_all_rows: bool
 
 
-def group_columns(dataset: Dataset, groups: Any) -> list[str]:
-    """The columns of the data that some clusterings name."""
-    named = bind_groups(dataset, [way for way in split_groups(groups) if isinstance(way, str)])
-    return [name for way in named for name in way.columns.values()]
+def _labels(key: Expression | Given, table: Table) -> Any:
+    if isinstance(key, Given):
+        return key.values[table.rows] if key.of_all_rows and table.rows is not None else key.values
+    return table.values(*key.columns.values()) if key.bare else key.raw(table)
 
 
-def bind_groups(dataset: Dataset, ways: list[Any]) -> list[Expression | Any]:
-    """For each clustering, an expression; or its labels, one for each row of the user's data or of the fit."""
-    source = dataset.source
+@dataclass
+class Grouping:
+    """Groups of the rows that agree in every key. With no key, all rows are one group."""
+
+    keys: list[Expression | Given]
+
+    @classmethod
+    def crossing(cls, *groupings: Grouping) -> Grouping:
+        return cls([key for grouping in groupings for key in grouping.keys])
+
+    @property
+    def name(self) -> str:
+        """As the user wrote it; empty for arrays."""
+        return ":".join(key.text for key in self.keys if isinstance(key, Expression))
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for key in self.keys if isinstance(key, Expression) for name in key.columns.values()]
+
+    def labels(self, table: Table) -> list[Any]:
+        """Each key's label in each row."""
+        return [_labels(key, table) for key in self.keys] or [np.zeros(table.size, dtype=np.intp)]
+
+    def codes(self, table: Table) -> tuple[Array, list[Any]]:
+        """The code of each fitted row's group, and each key's label for each code."""
+        coded = [factorize(labels) for labels in self.labels(table)]
+        for key, (codes, _) in zip(self.keys, coded):
+            if codes.min(initial=0) < 0:
+                raise DataError(f"The label {key.text} is missing in {table.name_rows(codes < 0)}, which the fit used.")
+        joint, labels = coded[0][0], [coded[0][1]]
+        for codes, own in coded[1:]:
+            joint, cells = pd.factorize(joint * len(own) + codes)
+            labels = [*(earlier[cells // len(own)] for earlier in labels), own[cells % len(own)]]
+        return joint, labels
+
+
+def bind_groupings(dataset: Dataset, given: Any, option: str = "groups", *, all_rows: bool = False) -> list[Grouping]:
+    """One grouping for each way that an option states. With `all_rows` it must label unfitted rows too."""
     dataset.tables()
-    table = source if dataset.in_memory else Table.of(pd.DataFrame(columns=source.columns))
-    bound = []
-    for way in ways:
+    table = dataset.source if dataset.in_memory else Table.of(pd.DataFrame(columns=dataset.source.columns))
+    groupings: list[Grouping] = []
+    for way in _ways(given):
         if isinstance(way, str):
-            bound.append(_bind(way, table, dataset))
+            groupings += _written(way, table, dataset)
         elif not dataset.in_memory or library_of(way) == "dask":
-            raise DataError("On a Dask DataFrame, groups= must name a column.")
+            raise DataError(f"On a Dask DataFrame, {option}= must name a column.")
         else:
-            used = dataset.only_part("groups").reading.table
-            by_index = isinstance(way, pd.Series) and (way.index.is_unique or way.index.equals(used.index))
-            if by_index or (np.ndim(way) and len(way) == used.size):
-                bound.append(used.aligned("groups", way))
-            else:
-                bound.append(dataset.of_fitted_rows("groups", way))
-    return bound
+            groupings.append(Grouping([_given(dataset, way, option, all_rows)]))
+    if not 0 < len(groupings) <= MOST_WAYS:
+        raise DataError(f"{option}= takes from one to {MOST_WAYS} ways of grouping the rows, not {len(groupings)}.")
+    return groupings
 
 
-def group_codes(way: Expression | Any, table: Table) -> tuple[Array, Any]:
-    """The code of each row's cluster, and the labels of the codes."""
-    name = way.text if isinstance(way, Expression) else "groups"
-    if isinstance(way, Expression):
-        way = table.values(*way.columns.values()) if way.bare else way.raw(table)
-    codes, labels = factorize(way)
-    if codes.min(initial=0) < 0:
-        raise DataError(f"The cluster label {name} is missing in {table.name_rows(codes < 0)}, which the fit used.")
-    return codes, labels
+def _ways(given: Any) -> list[Any]:
+    if isinstance(given, pd.DataFrame):
+        return [given.iloc[:, j] for j in range(given.shape[1])]
+    if len(getattr(given, "shape", ())) == 2:
+        return [given[:, j] for j in range(given.shape[1])]
+    is_short_list = isinstance(given, list | tuple) and len(given) <= MOST_WAYS + 1
+    return list(given) if is_short_list and all(isinstance(way, str) or np.ndim(way) for way in given) else [given]
+
+
+def _written(text: str, table: Table, dataset: Dataset) -> list[Grouping]:
+    """As on the right of a formula, "a + b" is two ways and "a:b" is their combination."""
+
+    def key(piece: str) -> Expression:
+        try:
+            return Expression.column(piece) if piece in table else Expression.bind(piece, table, {})
+        except DataError as error:
+            if dataset.extract is None:
+                raise
+            raise DataError(f"{error} A saved fit has only the columns that it read, and save(keep=)'s.") from None
+
+    if text in table:
+        return [Grouping([key(text)])]
+    ways = split_outside_brackets(text.strip().removeprefix("~"), "+")
+    return [Grouping([key(piece) for piece in split_outside_brackets(way, ":")]) for way in ways]
+
+
+def split_outside_brackets(text: str, operator: str) -> list[str]:
+    pieces, depth = [""], 0
+    for token in re.findall(r"""'[^']*'|"[^"]*"|`[^`]*`|\d\.?[eE]\+\d|.""", text, flags=re.DOTALL):
+        depth += (token in "([{") - (token in ")]}")
+        if token == operator and not depth:
+            pieces.append("")
+        else:
+            pieces[-1] += token
+    return [piece.strip() for piece in pieces]
+
+
+def _given(dataset: Dataset, labels: Any, option: str, all_rows: bool) -> Given:
+    if all_rows:
+        return Given(option, dataset.source.aligned(option, labels), of_all_rows=True)
+    used = dataset.only_part(option).reading.table
+    by_index = isinstance(labels, pd.Series) and (labels.index.is_unique or labels.index.equals(used.index))
+    if by_index or (np.ndim(labels) and len(labels) == used.size):
+        return Given(option, used.aligned(option, labels), of_all_rows=False)
+    return Given(option, dataset.of_fitted_rows(option, labels), of_all_rows=False)
+
+
+def named_columns(dataset: Dataset, given: Any) -> list[str]:
+    """The columns of the data that an option names."""
+    texts = [way for way in _ways(given) if isinstance(way, str)]
+    return Grouping.crossing(*bind_groupings(dataset, texts)).columns if texts else []

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.inference.fit import Fit
-from glmle.inference.ratio_tests import height
+from glmle.inference.submodels import height
 from glmle.inference.wald import check_alpha
 
 # Stands for the root of a value at which the model cannot be fitted at all.

@@ -1,167 +1,127 @@
-"""Likelihood-ratio tests: by term within a fit, and between two fits."""
+"""Tests between nested models, by their likelihood ratio or Rao's score, as R's tables have them."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmle.algebra import inverse
-from glmle.arrays import Array, PerRow
-from glmle.design.dataset import Part
-from glmle.design.matrix import for_each_row
 from glmle.errors import DataError, check_choice
+from glmle.inference import nesting
 from glmle.inference.fit import Fit
-from glmle.optimize.estimate import Estimate, blend
+from glmle.inference.submodels import Submodel, score_statistic
+
+# Each test, by its names here and in R.
+TESTS = {"chi2": "chi2", "chisq": "chi2", "lrt": "chi2", "lr": "chi2", "f": "F", "rao": "rao", "score": "rao"}
+COLUMNS = ["df", "deviance", "statistic", "pvalue"]
 
 
-class Term(NamedTuple):
-    name: str
-    predictor: int
-    factors: frozenset[str]
-    positions: Array
+def chosen_test(fit: Fit, test: str | None) -> str:
+    """F by default where the dispersion is estimated, and otherwise chi-square."""
+    if test is None:
+        return "F" if fit.spec.free_dispersion else "chi2"
+    test = TESTS.get(str(test).lower(), test)
+    check_choice("test", test, ("chi2", "F", "rao") if fit.spec.free_dispersion else ("chi2", "rao"))
+    return test
 
 
-def terms_of(fit: Fit) -> list[Term]:
-    """Every predictor's terms, in R's order. An intercept has no factors."""
-    terms = []
-    for equation in fit.spec.equations:
-        constants, start = equation.layout.constants.tolist(), equation.positions.start
-        for factors, positions in equation.layout.term_positions.items():
-            if constants and positions.tolist() == constants:
-                name, factors = equation.parameter_names[constants[0]], ()
-            else:
-                name = equation.named(":".join(factors))
-            terms.append(Term(name, equation.predictor, frozenset(factors), positions + start))
-    return terms
-
-
-def height(estimate: Estimate) -> float:
-    """What the fit maximised."""
-    return estimate.value + (estimate.penalty or 0.0)
-
-
-def _without(fit: Fit, terms: list[Term]) -> tuple[float, int]:
-    """The maximum and the rank of the model without some terms."""
-    if not terms:
-        return height(fit.estimate), fit.estimate.rank
-    held = dict.fromkeys((j for term in terms for j in term.positions.tolist()), 0.0)
-    # Dropping a term moves the others roughly as their covariance says.
-    estimate, start = fit.estimate, None
-    if estimate.is_regular and len(terms) == 1 and held:
-        rows = estimate.coordinates.transform[list(held)]
-        pull = estimate.inverse_information @ rows.T
-        solver = inverse(rows @ pull)
-        if solver is not None:
-            weights = solver @ estimate.solution[list(held)]
-            near = weights @ estimate.solution[list(held)] < 0.05 * fit.spec.nobs * fit.dispersion
-            start = estimate.coordinates.params(estimate.theta - pull @ weights) if near else None
-    refit = fit.refit(held, start)
-    return height(refit), refit.rank - len(held)
-
-
-def _test(fit: Fit, drop: PerRow, df: PerRow, test: str | None, dispersion: float) -> dict[str, PerRow]:
-    """A test of a drop in deviance: F by default where the dispersion is estimated, and otherwise chi-square."""
-    test = test or ("F" if fit.spec.free_dispersion else "chi2")
-    check_choice("test", test, ("chi2", "F") if fit.spec.free_dispersion else ("chi2",))
-    drop = np.where(np.asarray(df) > 0, np.maximum(drop, 0), 0.0)
-    with np.errstate(all="ignore"):
-        statistic = drop / df / dispersion if test == "F" else drop / fit.dispersion
-        pvalue = special.fdtrc(df, fit.df_resid, statistic) if test == "F" else special.chdtrc(df, statistic)
-    return {"df": df, "deviance": drop, "statistic": statistic, "pvalue": np.where(np.asarray(df) > 0, pvalue, np.nan)}
-
-
-def anova(fit: Fit, test: str | None) -> pd.DataFrame:
-    terms = [term for term in terms_of(fit) if term.factors]
-    heights, ranks = zip(*(_without(fit, terms[k:]) for k in range(len(terms) + 1)))
-    columns = _test(fit, 2 * np.diff(heights), np.diff(ranks), test, fit.dispersion)
-    return pd.DataFrame(columns, index=[term.name for term in terms])
-
-
-def drop1(fit: Fit, test: str | None) -> pd.DataFrame:
-    terms = [term for term in terms_of(fit) if term.factors]
-    outer = [t for t in terms if not any(t.predictor == u.predictor and t.factors < u.factors for u in terms)]
-    reduced = np.array([_without(fit, [term]) for term in outer]).reshape(-1, 2)
-    drop, df = 2 * (height(fit.estimate) - reduced[:, 0]), fit.estimate.rank - reduced[:, 1].astype(int)
-    # R divides by the mean deviance here, and by Pearson's dispersion in anova.
-    mean_deviance = -2 * fit.estimate.value / fit.df_resid if fit.df_resid > 0 else np.nan
-    return pd.DataFrame(_test(fit, drop, df, test, mean_deviance), index=[term.name for term in outer])
-
-
-def lr_test(small: Fit, large: Fit, test: str | None) -> pd.Series:
-    if small.estimate.penalty is not None or large.estimate.penalty is not None:
-        raise DataError("Two penalised fits have different penalties. Use drop1() or anova() on the larger one.")
-    on_edge = False
-    if small.spec.function is None or large.spec.function is None:
-        if small.spec.nobs != large.spec.nobs or _fingerprint(small) != _fingerprint(large):
-            raise DataError(
-                f"The fits use different rows, responses, censoring or weights ({small.spec.nobs} and "
-                f"{large.spec.nobs} observations). If missing values are the cause, drop those rows before both fits."
-            )
-        on_edge = _check_laws(small, large)
-    df = large.estimate.rank - small.estimate.rank
+def _row(small: Submodel, large: Submodel, test: str, dispersion: float, df_resid: float) -> list[float]:
+    """The values of `COLUMNS`."""
+    df = large.rank - small.rank
     if df <= 0:
-        raise DataError("The first fit must be nested in the second, but it does not have fewer parameters.")
-    free = large.spec.free_dispersion
-    drop = 2 * (large.estimate.value - small.estimate.value if free else large.llf - small.llf)
-    if drop < -1e-6 * max(large.dispersion, 1e-3 * abs(large.estimate.value)) or not _is_nested(small, large):
-        raise DataError("The first fit is not nested in the second, so their likelihood ratio is not chi-square.")
-    result = _test(large, drop, df, test, large.dispersion)
-    if on_edge:
-        # The Poisson law is on the edge of the negative binomial's, so the ratio is a mixture of two chi-squares.
-        fewer = special.chdtrc(df - 1, result["statistic"]) if df > 1 else float(result["statistic"] < 1e-9)
-        result["pvalue"] = (result["pvalue"] + fewer) / 2
-    return pd.Series({name: float(value) for name, value in result.items()})
+        return [df, 0.0, np.nan if test == "F" else 0.0, np.nan]
+    drop = max(_drop(small, large), 0.0)
+    with np.errstate(all="ignore"):
+        statistic = np.divide(score_statistic(small, large) if test == "rao" else drop, dispersion)
+    if test == "F":
+        return [df, drop, statistic / df, special.fdtrc(df, df_resid, statistic / df)]
+    return [df, drop, statistic, special.chdtrc(df, statistic)]
 
 
-def _fingerprint(fit: Fit) -> int:
-    """A hash of the rows' labels, responses and weights, whatever their order."""
-
-    def of_part(part: Part) -> int:
-        rows, index = part.rows, part.reading.table.index
-        if not rows.size:
-            return 0
-        response = rows.response
-        columns: list[PerRow] = [response.get(name, response.get("y")) for name in ("lower", "upper")]
-        columns += [response.get(name, 1.0) for name in ("size", "truncate_left", "truncate_right")]
-        columns.append(rows.weighted(1.0))
-        frame = pd.DataFrame(
-            np.column_stack([x if np.ndim(x) else np.full(rows.size, x) for x in columns]), index=index
-        )
-        return int(pd.util.hash_pandas_object(frame).to_numpy().sum(dtype=np.uint64))
-
-    return sum(fit.spec.dataset.parts.collect(of_part)) % 2**64
+def _table(
+    rows: Sequence[Sequence[float]], names: Sequence[str | int], columns: Sequence[str] = COLUMNS
+) -> pd.DataFrame:
+    return pd.DataFrame(np.reshape(rows, (len(rows), len(columns))), list(names), list(columns)).astype({"df": int})
 
 
-def _check_laws(small: Fit, large: Fit) -> bool:
-    """Refuse laws that are not nested, and say whether the smaller is on the edge of the larger."""
-    inner, outer = small.spec.distribution, large.spec.distribution
-    place = outer.nests(inner.name)
-    if place is None and not (inner.is_opaque or outer.is_opaque):
-        raise DataError(f"A {inner.name} model is not nested in a {outer.name} model; compare their AIC instead.")
-    return place == "edge"
+def sequential(models: Sequence[Submodel], names: Sequence[str], test: str) -> pd.DataFrame:
+    """Each model against the one before it, with the dispersion of the last."""
+    last = models[-1].fit
+    return _table([_row(*pair, test, last.dispersion, last.df_resid) for pair in pairwise(models)], names)
 
 
-def _is_nested(small: Fit, large: Fit) -> bool:
-    """Whether the larger design can give any predictor that the smaller can."""
-    if small.spec.function or not (small.spec.dataset.in_memory and large.spec.dataset.in_memory):
-        return True
-    inner, outer = (fit.spec.dataset.only_part("lr_test") for fit in (small, large))
-    if not inner.reading.table.index.equals(outer.reading.table.index):
-        return True
-    bases = large.spec.problem.coordinates({}).bases
-    for a, (own, design, basis, wider) in enumerate(
-        zip(small.spec.problem.coordinates({}).bases, inner.rows.designs, bases, outer.rows.designs)
-    ):
-        theta = blend(np.diag(1 / np.sqrt(own.gram.diagonal())))
-        target = for_each_row(own.load(design).matvec(own.expand(theta)), design.size)
-        for sign, rows in ((1, inner.rows), (-1, outer.rows)):
-            if rows.offsets[a] is not None:
-                target = target + sign * rows.offsets[a]
-        block, weights = basis.load(wider), outer.rows.weighted(1.0)
-        fitted = np.linalg.solve(basis.gram, block.rmatvec(weights * target)[basis.free] / outer.rows.total(1.0))
-        if np.abs(target - block.matvec(basis.expand(fitted))).max() > 1e-5 * np.abs(target).max():
-            return False
-    return True
+def single_terms(fit: Fit, changes: dict[str, tuple[Submodel, Submodel]], test: str, k: float) -> pd.DataFrame:
+    """R's drop1 and add1. Each change is a smaller and a larger model, of which one is the fit's."""
+    rows = []
+    for small, large in changes.values():
+        df_resid, deviance = fit.spec.nobs - large.rank, -2 * large.estimate.value
+        # R's F divides by the larger model's mean deviance here, though by Pearson's dispersion in anova.
+        dispersion = fit.dispersion if test != "F" else deviance / df_resid if df_resid > 0 else np.nan
+        row = _row(small, large, test, dispersion, df_resid)
+        gain = _gain(fit, small, large)
+        if test == "chi2" and row[0] > 0 and _is_profiled(fit):
+            row[2:] = gain, special.chdtrc(row[0], gain)
+        change = gain - k * row[0]
+        rows.append([*row, criterion(fit, k) + (change if large.estimate is fit.estimate else -change)])
+    return _table(rows, list(changes), [*COLUMNS, "aic"])
+
+
+def _is_profiled(fit: Fit) -> bool:
+    return fit.spec.family is not None and fit.spec.free_dispersion and fit.spec.family.profiles_dispersion
+
+
+def _gain(fit: Fit, small: Submodel, large: Submodel) -> float:
+    """Twice the rise in log-likelihood. R holds the dispersion at the fit's, except for a Gaussian."""
+    with np.errstate(all="ignore"):
+        if _is_profiled(fit):
+            return max(fit.spec.nobs * np.log(np.divide(small.estimate.value, large.estimate.value)), 0.0)
+        return max(np.divide(_drop(small, large), fit.dispersion), 0.0)
+
+
+def criterion(fit: Fit, k: float) -> float:
+    """AIC with a charge of k for each parameter; NaN under a penalty, which differs from model to model."""
+    return -2 * fit.llf + k * fit.parameter_count if fit.estimate.penalty is None else np.nan
+
+
+def lr_test(fits: Sequence[Fit], test: str | None) -> pd.DataFrame:
+    """Each fit against the one before it, with the dispersion of the last."""
+    if any(fit.estimate.penalty is not None for fit in fits):
+        raise DataError("Two penalised fits have different penalties. Use drop1() or anova() on the larger one.")
+    last, rows = fits[-1], []
+    test = chosen_test(last, test)
+    for position, (small, large) in enumerate(pairwise(fits), 1):
+        which = ("The first fit", "the second") if len(fits) == 2 else (f"Fit {position}", f"fit {position + 1}")
+        on_edge = _check_nested(small, large, *which)
+        if test == "rao" and (small.spec.function or small.spec.distribution.name != large.spec.distribution.name):
+            raise DataError("test='rao' compares two formulas under one law. Use the likelihood ratio here.")
+        rows.append(_row(Submodel.of(small), Submodel.of(large), test, last.dispersion, last.df_resid))
+        if on_edge:
+            # As when a Poisson law is tested against a negative binomial, the ratio is a mixture of two chi-squares.
+            df, _, statistic, pvalue = rows[-1]
+            rows[-1][-1] = (pvalue + (special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < 1e-9))) / 2
+    return _table(rows, range(2, len(fits) + 1)).rename_axis("fit")
+
+
+def _drop(small: Submodel, large: Submodel) -> float:
+    """Twice the rise in the maximum, at unit dispersion. Two laws may leave different constants out of it."""
+    first, second = small.fit.spec, large.fit.spec
+    constants = 0.0 if first is second or second.free_dispersion else second.constant - first.constant
+    return 2 * (large.height - small.height + constants)
+
+
+def _check_nested(small: Fit, large: Fit, first: str, second: str) -> bool:
+    """Refuse a pair whose ratio is not chi-square, and say whether the smaller law is on the edge of the larger."""
+    has_rows, on_edge = small.spec.function is None or large.spec.function is None, False
+    if has_rows:
+        nesting.require_same_rows(small.spec, large.spec)
+        on_edge = nesting.law_is_on_edge(small.spec, large.spec)
+    if large.estimate.rank <= small.estimate.rank:
+        raise DataError(f"{first} must be nested in {second}, but it does not have fewer parameters.")
+    drop = _drop(Submodel.of(small), Submodel.of(large))
+    is_better = drop < -1e-6 * max(large.dispersion, 1e-3 * abs(large.estimate.value))
+    if is_better or (has_rows and not nesting.designs_are_nested(small.spec, large.spec)):
+        raise DataError(f"{first} is not nested in {second}, so their likelihood ratio is not chi-square.")
+    return on_edge

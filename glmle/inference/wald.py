@@ -98,8 +98,7 @@ def t_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_t: bool, 
     return ContrastResults(effect=effects, statistic=statistics, sd=errors, df_denom=df, distribution="norm")
 
 
-def _joint_statistic(uncertainty: Uncertainty, matrix: Array, gaps: Array) -> tuple[float, int]:
-    """The chi-square statistic and the number of independent constraints."""
+def _quadratic_form(uncertainty: Uncertainty, matrix: Array, gaps: Array) -> tuple[float, int]:
     covariance = uncertainty.covariance.matrix
     scale = np.sqrt(np.abs(covariance.diagonal())) + 1e-150
     # Orthonormal constraints keep nearly collinear coefficients from looking redundant.
@@ -111,15 +110,21 @@ def _joint_statistic(uncertainty: Uncertainty, matrix: Array, gaps: Array) -> tu
     variances, axes = np.linalg.eigh(directions @ covariance @ directions.T)
     # With fewer clusters than constraints the covariance is singular, and there is no test.
     singular = not variances[0] > 1e-13 * variances[-1]
+    if (noise := uncertainty.covariance.noise) is not None:
+        singular |= (variances < (axes.T @ directions) ** 2 @ noise).any()
     return np.nan if singular else float(((gaps @ axes) ** 2 / variances).sum()), count
 
 
+def joint_statistic(uncertainty: Uncertainty, matrix: Array, values: Array) -> tuple[float, int]:
+    """The chi-square statistic, NaN if a constraint is not estimable, and the number of independent constraints."""
+    if not len(matrix) or not (uncertainty.errors(matrix) > 0).all():
+        return np.nan, len(matrix)
+    with np.errstate(all="ignore"):
+        return _quadratic_form(uncertainty, matrix, _effects(uncertainty, matrix) - values)
+
+
 def wald_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_f: bool, df: float) -> ContrastResults:
-    """The joint test. Redundant constraints are not counted; one that is not estimable makes the statistic NaN."""
-    statistic, count = np.nan, len(matrix)
-    if count and (uncertainty.errors(matrix) > 0).all():
-        with np.errstate(all="ignore"):
-            statistic, count = _joint_statistic(uncertainty, matrix, _effects(uncertainty, matrix) - values)
+    statistic, count = joint_statistic(uncertainty, matrix, values)
     if use_f:
         return ContrastResults(F=statistic / max(count, 1), df_denom=df, df_num=count)
     return ContrastResults(chi2=statistic, df_denom=count, statistic=statistic, distribution="chi2", distargs=(count,))
@@ -139,6 +144,10 @@ def delta_method(uncertainty: Uncertainty, function: Callable[[Array], Array]) -
         moves = (estimate.coordinates.transform @ (scale[:, None] * axes * np.sqrt(np.maximum(variances, 0)))).T
         slopes = np.array([_slope(function, at, move) for move in moves]).reshape(len(moves), len(values))
         errors = np.sqrt((slopes**2).sum(axis=0))
+        if (noise := uncertainty.covariance.noise) is not None:
+            # Far enough along the rounding error for a difference to show, and still much less than a true error.
+            move = estimate.coordinates.transform @ blend(np.diag(np.sqrt(noise)))
+            errors[errors < np.abs(function(at + 1e3 * move) - values) / 1e3] = np.nan
 
         def varies(direction: Array) -> Array:
             moved = function(at + direction)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import math
+import warnings
+from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from glmle.design.dataset import Outcome
+from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.distributions.binomial import Binomial
 from glmle.distributions.counts import Poisson
 from glmle.distributions.dispersed import Dispersed, Gamma, Gaussian, InverseGaussian
 from glmle.distributions.family import Family
 from glmle.distributions.links import LINKS
+from glmle.distributions.variance_families import KnownTheta, Tweedie
 from glmle.errors import DataError, check_choice
 from glmle.models.outcomes import BinomialOutcome, NumericOutcome
 from glmle.models.regression import Regression
@@ -24,9 +31,22 @@ FAMILIES: dict[str, tuple[type[Family], str]] = {
     "inverse_gaussian": (InverseGaussian, "positive"),
     "quasibinomial": (Binomial, "binomial"),
     "quasipoisson": (Poisson, "non-negative"),
+    "tweedie": (Tweedie, "non-negative"),
+    "negative_binomial": (KnownTheta, "non-negative"),
 }
-R_NAMES = {"inverse.gaussian": "inverse_gaussian", "Gamma": "gamma", "1/mu^2": "inverse_squared"}
-STATSMODELS_NAMES = {"inversegaussian": "inverse_gaussian", "cauchy": "cauchit"}
+# The option that gives the constant in a family's variance.
+VARIANCE_CONSTANTS = {"tweedie": "power", "negative_binomial": "theta"}
+R_NAMES = {
+    "inverse.gaussian": "inverse_gaussian",
+    "Gamma": "gamma",
+    "1/mu^2": "inverse_squared",
+    "negative.binomial": "negative_binomial",
+}
+STATSMODELS_NAMES = {
+    "inversegaussian": "inverse_gaussian",
+    "cauchy": "cauchit",
+    "negativebinomial": "negative_binomial",
+}
 POWERS = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
 
 
@@ -92,20 +112,25 @@ class GLM(FamilyModel):
         The response, and the design with any column of ones. Without `exog`, an intercept alone.
     family : str or statsmodels family
         ``"gaussian"`` (the default), ``"binomial"``, ``"poisson"``, ``"gamma"``, ``"inverse_gaussian"``,
-        ``"quasibinomial"`` or ``"quasipoisson"``.
+        ``"quasibinomial"``, ``"quasipoisson"``, ``"tweedie"`` or ``"negative_binomial"``.
+    power : float
+        For ``"tweedie"``, the power of the mean in the variance; at least 1. Below 2, responses may be zero.
+    theta : float
+        For ``"negative_binomial"``, the known theta of the variance ``mean + mean**2 / theta``.
     link : str, optional
         ``"identity"``, ``"log"``, ``"logit"``, ``"probit"``, ``"cloglog"``, ``"cauchit"``, ``"inverse"``,
-        ``"inverse_squared"`` or ``"sqrt"``. The default is R's for the family.
+        ``"inverse_squared"`` or ``"sqrt"``. The default is R's for the family, and ``"log"`` for the last two.
     weights, var_weights : row-wise, optional
-        R's prior weights, which divide the variance. For a binomial proportion, the numbers of trials.
+        R's prior weights, which divide the variance. For a binomial proportion, the numbers of trials. The
+        weights of a survey are ``sampling_weights``.
     success : optional
         The label of a binary response that counts as success.
     **options
         Those of every model; see `from_formula`.
     """
 
-    _settings = {"family": "gaussian", "link": None, "success": None}
-    _row_wise = {"var_weights": "needed"}
+    _settings = {"family": "gaussian", "link": None, "success": None, "power": None, "theta": None}
+    _row_wise = {"var_weights": "needed", "sampling_weights": "needed"}
     _information = "expected"
 
     def __init__(self, endog: Any, exog: Any = None, family: Any = None, **options: Any) -> None:
@@ -123,14 +148,38 @@ class GLM(FamilyModel):
 
     @property
     def title(self) -> str:
-        return f"GLM ({self.family}, {self.link})"
+        option = VARIANCE_CONSTANTS.get(self.family)
+        return f"GLM ({self.family}, " + (f"{option}={self.settings[option]:g}, " if option else "") + f"{self.link})"
+
+    def _distribution(self) -> Distribution:
+        if self.family not in VARIANCE_CONSTANTS:
+            return super()._distribution()
+        cls: Any = FAMILIES[self.family][0]
+        return cls(LINKS[self.link], self.settings[VARIANCE_CONSTANTS[self.family]])
+
+    def _outcome(self, distribution: Distribution) -> Outcome:
+        if self.family == "tweedie" and self.settings["power"] >= 2:
+            return NumericOutcome(prior_weights=True, support="positive")
+        return super()._outcome(distribution)
+
+    def _build(self, *arguments: Any) -> None:
+        super()._build(*arguments)
+        dataset = self._spec.dataset
+        if self.family != "binomial" or not dataset.recipe.has("weights") or len(dataset.recipe.response) > 1:
+            return
+        proportions, fractions = dataset.sample.sum(_count_fractions)
+        if fractions and not proportions:
+            warnings.warn(
+                "A binomial GLM reads weights= as numbers of trials, and these are not whole numbers. If they are a "
+                "survey's, the errors will be wrong: pass them as sampling_weights= instead.",
+                stacklevel=3,
+            )
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         given = settings["family"]() if isinstance(settings["family"], type) else settings["family"]
         family, link = _plain_name(given), settings["link"]
-        if family == "negativebinomial":
-            raise DataError("GLM has no negative binomial family; glmle.NegativeBinomial also estimates its theta.")
         check_choice("family", family, FAMILIES)
+        _settle_variance(settings, family, given)
         cls = FAMILIES[family][0]
         own = _plain_name(getattr(given, "link", cls.canonical_link))
         link = own if link is None else _plain_name(link)
@@ -144,3 +193,34 @@ class GLM(FamilyModel):
                 raise DataError("weights= and var_weights= are the same option in a GLM; give one.")
             options["weights"] = options.pop("var_weights")
         settings.update(family=family, link=link)
+
+
+def _settle_variance(settings: dict[str, Any], family: str, given: Any) -> None:
+    """Check `power` and `theta`, either of which a statsmodels family brings with it."""
+    for owner, option in VARIANCE_CONSTANTS.items():
+        if owner != family and settings[option] is not None:
+            raise DataError(f"{option}= is only for family={owner!r}, not {family}.")
+    if family not in VARIANCE_CONSTANTS:
+        return
+    option = VARIANCE_CONSTANTS[family]
+    value = settings[option]
+    if not isinstance(given, str):
+        own = given.var_power if option == "power" else 1 / given.alpha
+        if value not in (None, own):
+            raise DataError(f"{option}={value!r} contradicts the family object's, {own:g}.")
+        value = own
+    is_number = isinstance(value, Real) and math.isfinite(value)
+    if option == "power" and not (is_number and value >= 1):
+        raise DataError(f"family='tweedie' needs power=, a number of at least 1 such as 1.5, not {value!r}.")
+    if option == "theta" and not (is_number and value > 0):
+        raise DataError(
+            f"family='negative_binomial' needs theta=, a positive number, not {value!r}. "
+            "To estimate it, use glmle.NegativeBinomial."
+        )
+    settings[option] = float(value)
+
+
+def _count_fractions(rows: Rows) -> list[int]:
+    """How many responses, and how many weights, are not whole numbers."""
+    y, size = rows.response["y"], rows.response["size"]
+    return [int(np.count_nonzero(y % 1)), int(np.count_nonzero(np.abs(size - np.rint(size)) > 1e-3))]

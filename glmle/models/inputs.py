@@ -49,15 +49,14 @@ class Inputs:
     partitioned: Any = None
 
     @classmethod
-    def of(cls, data: Any, scope: Any, options: Mapping[str, Any]) -> Inputs:
+    def of(cls, data: Any, scope: Any) -> Inputs:
         if library_of(data) != "dask":
             return cls(Recipe(), Table.of(data), scope)
-        columns = {option_key(name): value for name, value in options.items() if library_of(value) == "dask"}
-        data = data.assign(**columns) if columns else data
         return cls(Recipe(), Table.of(pd.DataFrame(columns=data.columns)), scope, data)
 
     def add_option(self, name: str, value: Any, role: str = "needed") -> None:
         if self.partitioned is not None and library_of(value) == "dask":
+            self.partitioned = self.partitioned.assign(**{option_key(name): value})
             self.recipe.variables[option_key(name)] = Variable(Expression.column(option_key(name), name), role)
             return
         if self.partitioned is not None and np.ndim(value):

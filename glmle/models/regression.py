@@ -61,7 +61,8 @@ class Regression(Model):
             name, an expression, an array (matched by position) or a Series (matched by index).
 
             - ``offset``: added to the linear predictor. ``exposure`` adds its logarithm, under a log link.
-            - ``weights``: sampling weights, which make the default covariance HC0; in `GLM`, R's prior weights.
+            - ``sampling_weights``: inverse chances of being sampled, which make the default covariance HC0.
+            - ``weights``: the same; but in `GLM`, R's prior weights.
             - ``freq_weights``: how many times each row occurs.
             - ``missing``: ``"drop"`` incomplete rows, the default, or ``"raise"``.
 
@@ -75,7 +76,7 @@ class Regression(Model):
             For bad data or options, naming the column, the first rows and the cause.
         """
         model = object.__new__(cls)
-        inputs = Inputs.of(data, caller_scope(eval_env, 1), options)
+        inputs = Inputs.of(data, caller_scope(eval_env, 1))
         terms = inputs.add_formula(formula)
         if subset is not None:
             inputs.add_subset(subset)
@@ -101,8 +102,12 @@ class Regression(Model):
 
     def _build(self, inputs: Inputs, terms: list[Any], options: dict[str, Any]) -> None:
         roles, recipe = ROW_WISE | self._row_wise, inputs.recipe
-        check_keywords(type(self).__name__, options, [*self._settings, *roles, "missing"])
+        check_keywords(type(self).__name__, options, [*self._settings, *roles, "sampling_weights", "missing"])
         options = {name: value for name, value in options.items() if value is not None}
+        if "sampling_weights" in options and "sampling_weights" not in roles:
+            if "weights" in options:
+                raise DataError("weights= and sampling_weights= are the same option in this model; give one.")
+            options["weights"] = options.pop("sampling_weights")
         check_choice("missing", options.get("missing", "drop"), ["drop", "raise", "none"])
         recipe.refuse_missing = options.get("missing", "drop") != "drop"
         self.settings = {name: options.get(name, default) for name, default in self._settings.items()}

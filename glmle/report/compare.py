@@ -65,8 +65,7 @@ def _counterpart(fit: Fit, response: Mapping[str, Any]) -> tuple[Any, Array, lis
     ]
     nearest = fit.spec.distribution.counterpart(response, constants)
     link = getattr(families.links, STATSMODELS_LINKS[nearest.link])()
-    options = {} if nearest.alpha is None else {"alpha": nearest.alpha}
-    return getattr(families, nearest.family)(link, check_link=False, **options), nearest.y, list(nearest.notes)
+    return getattr(families, nearest.family)(link, check_link=False, **nearest.options), nearest.y, list(nearest.notes)
 
 
 def _statsmodels_glm(results: Any, fit: Fit) -> tuple[pd.Series, pd.Series, list[str]]:

@@ -18,6 +18,11 @@ def undetermined(estimate: Estimate) -> list[int]:
     return np.setdiff1d(np.flatnonzero(np.isnan(estimate.params)), estimate.aliased).tolist()
 
 
+def alias_dependent(estimate: Estimate) -> list[int]:
+    """The estimated coefficients that share a linear dependence with an aliased one."""
+    return np.setdiff1d(np.flatnonzero(estimate.alias_null.any(axis=1)), estimate.aliased).tolist()
+
+
 def limit_note(spec: Specification, estimate: Estimate) -> str:
     """Which estimates are infinite, and why; empty if none is."""
     if estimate.limit is None:
@@ -50,18 +55,20 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
     if spec.function is None:
         dataset = spec.dataset
         notes += dataset.outcome.notes(response)
-        for name in filter(dataset.recipe.has, ("offset", "exposure", "weights", "freq_weights")):
+        for name in filter(dataset.recipe.has, ("offset", "exposure", "weights", "sampling_weights", "freq_weights")):
             notes.append(f"The fit has {dataset.recipe.statement(name)}.")
         if dataset.incomplete:
             notes.append(f"{_rows(dataset.incomplete)} dropped for missing values.")
         if dataset.weightless:
             notes.append(f"{_rows(dataset.weightless)} left out for a weight of zero.")
         if dataset.has_sampling_weights:
-            notes.append("The weights are sampling weights, so the log-likelihood is a pseudo-log-likelihood.")
+            notes.append("With sampling weights, the log-likelihood is a pseudo-log-likelihood.")
     if len(estimate.aliased):
         notes.append(
             f"Aliased with earlier columns, so not estimated: {_listed([spec.names[j] for j in estimate.aliased])}."
         )
+    if dependent := [spec.names[j] for j in alias_dependent(estimate)]:
+        notes.append(f"These would change if another of the collinear columns were left out: {_listed(dependent)}.")
     if note := limit_note(spec, estimate):
         notes.append(note)
     if estimate.edge is not None:

@@ -2,25 +2,67 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmle.errors import DataError
+from glmle.inference.coefficients import Coefficients
+from glmle.inference.covariance import Uncertainty
 from glmle.inference.fit import Fit
-from glmle.inference.ratio_tests import terms_of
+from glmle.inference.terms import terms_of
 from glmle.report.notes import censoring_counts, fit_notes
 from glmle.report.text_table import Summary, TextTable, estimates_table, number
 
 
 def summarise(
-    results: Any, fit: Fit, estimates: pd.DataFrame, alpha: float, response: str, title: str | None, style: str
+    results: Any, table: Coefficients, names: Any, alpha: float, response: str, title: str | None, style: str
 ) -> Summary:
+    fit, by_profile = table.fit, table.method == "profile"
+    estimates = table.table(np.arange(len(fit.spec.names)), alpha)
+    if names is not None:
+        if len(names) != len(estimates):
+            raise DataError(f"xname has {len(names)} names for {len(estimates)} parameters.")
+        estimates.index = list(names)
     notes = [f"Covariance: {results.cov_description}.", *fit_notes(fit, response)]
-    letter = "t" if results.use_t else "z"
+    letter = "z" if by_profile else table.reference.letter
+    if by_profile:
+        notes.append("Intervals and p-values are from the profile likelihood; z is the signed root of its ratio.")
+    elif letter == "t" and table.reference.df != results.df_resid:
+        notes.append(f"Tests and intervals have {table.reference.df} degrees of freedom.")
+    if estimates["se"].isna().any() and _has_unmeasured_error(table.uncertainty):
+        notes.append("An error is nan where the data cannot measure it, as when a term singles out one cluster or row.")
+    if style == "r" and (certain := _if_known(lambda: fit.certain_count)):
+        notes.append(f"Observations predicted perfectly: {certain}.")
     tables = [_header(results, fit, response, title), estimates_table(estimates, letter, alpha)]
     return Summary(tables, notes, _as_r(results, fit, estimates, letter) if style == "r" else None)
+
+
+def _has_unmeasured_error(uncertainty: Uncertainty) -> bool:
+    estimable = uncertainty.estimate.has_wald_error(np.eye(len(uncertainty.of_each)))
+    return uncertainty.covariance.noise is not None and bool(np.isnan(uncertainty.of_each[estimable]).any())
+
+
+def _if_known(figure: Callable[[], Any]) -> Any:
+    """None if the model has no such figure, or if it was saved with neither the figure nor its data."""
+    try:
+        return figure()
+    except (AttributeError, DataError):
+        return None
+
+
+def _model_test(results: Any) -> dict[str, str]:
+    test = _if_known(lambda: results.model_test)
+    if test is None or not test["df"]:
+        return {}
+    degrees = ", ".join(f"{df:.0f}" for df in test.filter(like="df"))
+    return {
+        f"{test.name}({degrees})": number(test["statistic"], 2),
+        f"Prob > {test.name.split()[-1]}": f"{test['pvalue']:.4f}",
+    }
 
 
 def _header(results: Any, fit: Fit, response: str, title: str | None) -> TextTable:
@@ -32,8 +74,13 @@ def _header(results: Any, fit: Fit, response: str, title: str | None) -> TextTab
         right = {"No. Observations": str(results.nobs), "Df Residuals": str(results.df_resid)} | right
         right |= {"LL-Null": number(results.llnull, 3), "AIC": number(results.aic, 3), "BIC": number(results.bic, 3)}
         left |= {kind: str(count) for kind, count in censoring_counts(fit).items()}
-        if fit.spec.family is not None:
-            left["Deviance"] = number(results.deviance, 3)
+        if certain := _if_known(lambda: fit.certain_count):
+            left["Predicted Perfectly"] = str(certain)
+        right |= _model_test(results)
+        if (explained := _if_known(lambda: results.prsquared)) is not None:
+            left["Pseudo R-squ."] = f"{explained:.4f}"
+        if (deviance := _if_known(lambda: results.deviance)) is not None:
+            left["Deviance"] = number(deviance, 3)
             right["Null Deviance"] = number(results.null_deviance, 3)
         if fit.spec.free_dispersion:
             left["Dispersion"] = f"{results.scale:.6g}"

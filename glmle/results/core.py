@@ -1,4 +1,4 @@
-"""Estimates and measures of fit."""
+"""The estimates, and how they were found."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glmle.arrays import Array
-from glmle.errors import DataError, suggestion
+from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference import wald
-from glmle.inference.covariance import Covariance, Uncertainty
+from glmle.inference.coefficients import Coefficients
+from glmle.inference.covariance import Covariance, Uncertainty, require_likelihood
 from glmle.inference.fit import Fit
-from glmle.inference.prediction import predict
-from glmle.report.notes import undetermined
+from glmle.report.notes import alias_dependent, undetermined
 
 
 @lru_cache(maxsize=64)
@@ -31,11 +30,13 @@ def trace_frame(names: list[str], params: Sequence[Array], loglikes: Sequence[fl
 
 class Estimates:
     model: Any
+    use_t: bool
+    """Whether tests and intervals use t and F instead of z and chi-square."""
 
     def __init__(self, model: Any, fit: Fit, covariance: Covariance, use_t: bool | None = None) -> None:
         self.model, self._fit, self._uncertainty = model, fit, Uncertainty(fit.estimate, covariance)
-        self._use_t = fit.spec.free_dispersion if use_t is None else bool(use_t)
-        if self._use_t and fit.spec.function is not None:
+        self.use_t = (fit.spec.free_dispersion or covariance.kind == "survey") if use_t is None else bool(use_t)
+        if self.use_t and fit.spec.function is not None:
             raise DataError("use_t needs degrees of freedom, and a plain function has none.")
 
     @property
@@ -48,7 +49,7 @@ class Estimates:
 
     @property
     def _reference(self) -> wald.Reference:
-        return wald.Reference(self.df_resid if self.use_t else None)
+        return wald.Reference(self.df_resid_inference if self.use_t else None)
 
     def _by_parameter(self, values: Array) -> Any:
         return pd.Series(values.copy(), index=self._index, copy=False) if self.model._labelled else values.copy()
@@ -68,14 +69,15 @@ class Estimates:
             return np.arange(len(self._names))
         return np.array([self._position(each) for each in (parameters if np.ndim(parameters) else [parameters])], int)
 
-    @cached_property
-    def _errors(self) -> Array:
-        return self._uncertainty.errors()
+    def _coefficients(self, method: str | None = None) -> Coefficients:
+        method = self._uncertainty.covariance.method if method is None else method
+        check_choice("method", method, ["wald", "profile"])
+        if method == "profile":
+            self._require_likelihood("A profile interval")
+        return Coefficients(self._fit, self._uncertainty, self._reference, method)
 
-    @property
-    def _statistics(self) -> Array:
-        with np.errstate(all="ignore"):
-            return self._fit.estimate.params / self._errors
+    def _require_likelihood(self, what: str) -> None:
+        require_likelihood(self._fit, self._uncertainty.covariance, what)
 
     @cached_property
     def params(self) -> Any:
@@ -85,31 +87,24 @@ class Estimates:
     @cached_property
     def bse(self) -> Any:
         """The standard errors."""
-        return self._by_parameter(self._errors)
+        return self._by_parameter(self._uncertainty.of_each)
 
     @cached_property
     def tvalues(self) -> Any:
-        """Each estimate over its standard error."""
-        return self._by_parameter(self._statistics)
-
-    @cached_property
-    def pvalues(self) -> Any:
-        """Two-sided Wald p-values, from t if `use_t` and otherwise from z."""
-        return self._by_parameter(self._reference.pvalues(self._statistics))
+        """Each estimate over its standard error; under Firth's penalty, the signed root of its likelihood ratio."""
+        return self._by_parameter(self._coefficients().statistics(self._positions(None)))
 
     @property
-    def use_t(self) -> bool:
-        """Whether tests and intervals use t and F instead of z and chi-square."""
-        return self._use_t
+    def pvalues(self) -> Any:
+        """The two-sided p-values of `tvalues`, from t if `use_t` and otherwise from z."""
+        return self._by_parameter(self._coefficients().pvalues(self._positions(None)))
 
-    @use_t.setter
-    def use_t(self, value: bool) -> None:
-        self._use_t = bool(value)
-        self.__dict__.pop("pvalues", None)
+    def summary_frame(self, alpha: float = 0.05, *, method: str | None = None) -> pd.DataFrame:
+        """The columns ``estimate``, ``se``, ``statistic``, ``pvalue``, ``lower`` and ``upper``, by parameter.
 
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The columns ``estimate``, ``se``, ``statistic``, ``pvalue``, ``lower`` and ``upper``, by parameter."""
-        return self._reference.table(self._fit.estimate.params, self._errors, alpha, self._index)
+        `method` is that of `conf_int`, and chooses the test as well as the interval.
+        """
+        return self._coefficients(method).table(self._positions(None), alpha)
 
     @property
     def natural_params(self) -> pd.DataFrame:
@@ -140,6 +135,11 @@ class Estimates:
     def aliased(self) -> list[str]:
         """The columns that earlier ones determine, whose coefficients are NaN."""
         return [self._names[j] for j in sorted(self._fit.estimate.aliased)]
+
+    @property
+    def alias_dependent(self) -> list[str]:
+        """The coefficients that would change if another of the collinear columns had been given up."""
+        return [self._names[j] for j in alias_dependent(self._fit.estimate)]
 
     @property
     def infinite(self) -> list[str]:
@@ -191,12 +191,23 @@ class Estimates:
         axes, values = self._fit.estimate.surface
         frame = pd.MultiIndex.from_product(axes, names=self._names).to_frame(index=False)
         gaps = (values.ravel() - self._fit.estimate.value) / self._fit.dispersion
-        return frame.assign(loglike=self.llf + gaps)
+        return frame.assign(loglike=self._fit.llf + gaps)
 
     @property
     def nobs(self) -> Any:
         """The number of observations: rows used, counting frequency weights."""
         return self._fit.spec.nobs
+
+    @property
+    def nobs_certain(self) -> int:
+        """How many of `nobs` a limit predicts perfectly. They tell nothing about the finite estimates."""
+        return self._fit.certain_count
+
+    @property
+    def df_resid_inference(self) -> Any:
+        """The degrees of freedom of t and F tests: `df_resid`, the clusters less one, or a survey design's."""
+        own = self._uncertainty.covariance.df
+        return self.df_resid if own is None else own
 
     @property
     def df_resid(self) -> Any:
@@ -206,86 +217,4 @@ class Estimates:
     @property
     def df_model(self) -> int:
         """Parameters beyond those of the null model."""
-        return self._fit.estimate.rank - sum(equation.null_size for equation in self._fit.spec.equations)
-
-    @property
-    def df_modelwc(self) -> int:
-        """The number of parameters that `aic` and `bic` count, including a GLM's dispersion."""
-        return self._fit.estimate.rank + self._fit.spec.free_dispersion
-
-    @property
-    def k_constant(self) -> int:
-        """1 if the model has an intercept, otherwise 0."""
-        return int(self._fit.has_intercept)
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood; NaN for a quasi family."""
-        return self._fit.llf
-
-    @property
-    def llnull(self) -> float:
-        """The log-likelihood with the offset, an intercept if the model has one, and a constant scale or shape."""
-        return self._fit.llnull
-
-    @property
-    def llr(self) -> float:
-        """Twice the log-likelihood ratio against the null model."""
-        return 2 * (self.llf - self.llnull)
-
-    @property
-    def llr_pvalue(self) -> float:
-        """The chi-square p-value of `llr`; NaN with sampling weights or a penalty, where it does not hold."""
-        holds = not self._fit.spec.dataset.has_sampling_weights and self._fit.estimate.penalty is None
-        return float(special.chdtrc(self.df_model, self.llr)) if holds and self.df_model > 0 else np.nan
-
-    @property
-    def prsquared(self) -> float:
-        """McFadden's pseudo R-squared, for models of binary responses and counts."""
-        spec = self._fit.spec
-        if spec.function is not None or spec.free_dispersion or not spec.distribution.is_discrete:
-            raise AttributeError("Only a model of binary responses or counts has a prsquared.")
-        return float(1 - np.divide(self.llf, self.llnull or np.nan))
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion."""
-        return -2 * self.llf + 2 * self.df_modelwc
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion, from the log-likelihood as in R."""
-        return -2 * self.llf + float(np.log(self.nobs)) * self.df_modelwc
-
-    def _require_family(self, name: str) -> None:
-        if self._fit.spec.family is None:
-            raise AttributeError(f"Only a GLM family has a {name}; use llf and llnull.")
-
-    @property
-    def deviance(self) -> float:
-        """The deviance of a GLM family."""
-        self._require_family("deviance")
-        return max(-2 * float(self._fit.estimate.value), 0.0)
-
-    @property
-    def null_deviance(self) -> float:
-        """The deviance of the null model."""
-        self._require_family("null_deviance")
-        return abs(2 * float(self._fit.null_value))
-
-    @property
-    def scale(self) -> Any:
-        """A GLM family's dispersion; sigma where there is a ``log_scale``; 1 / shape where there is a ``log_shape``.
-
-        With covariates on the scale or shape it has a value for each row. For your own likelihood it is NaN.
-        """
-        spec = self._fit.spec
-        if spec.function is not None:
-            return np.nan
-        for a, predictor in enumerate(spec.distribution.predictors):
-            if predictor in ("log_scale", "log_shape"):
-                sign, layout = 1 if predictor == "log_scale" else -1, spec.dataset.recipe.layouts[a]
-                if layout.intercept == 0 and len(layout.names) == 1:
-                    return float(np.exp(sign * self._fit.estimate.params[self._position(predictor)]))
-                return self._by_row(np.exp(sign * predict(self._fit, None, predictor, {})))
-        return self._fit.dispersion if spec.free_dispersion else self.model._fixed_scale
+        return self._fit.df_model

@@ -11,13 +11,13 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from glmle.arrays import Array
 from glmle.errors import DataError, check_choice
-from glmle.inference import ratio_tests, wald
-from glmle.inference.covariance import MODEL_BASED, covariance
-from glmle.inference.profile import profile_intervals
-from glmle.results.core import Estimates
+from glmle.inference import wald
+from glmle.inference.covariance import covariance
+from glmle.inference.terms import terms_of
+from glmle.results.measures import Measures
 
 
-class Inference(Estimates):
+class Inference(Measures):
     @property
     def cov_type(self) -> str:
         """The kind of covariance."""
@@ -34,20 +34,23 @@ class Inference(Estimates):
         Parameters
         ----------
         cov_type : str
-            ``"observed"``, ``"expected"``, ``"opg"``, ``"HC0"`` to ``"HC3"``, ``"cluster"``, ``"HAC"`` or
-            ``"bootstrap"``. A kind that is not defined for the model is refused.
+            ``"observed"``, ``"expected"``, ``"opg"``, ``"HC0"`` to ``"HC3"``, Stata's ``"robust"``, ``"cluster"``,
+            ``"survey"``, ``"HAC"`` or ``"bootstrap"``. A kind that is not defined for the model is refused.
         use_t : bool, optional
-            Use t and F tests.
+            Use t and F tests, on `df_resid_inference` degrees of freedom. A survey does so by default.
         **options
-            ``groups``: one or two row-wise values, for ``"cluster"``, or one to bootstrap by cluster.
-            ``maxlags``: for ``"HAC"``. ``reps`` (999), ``seed`` (0) and ``progress``: for ``"bootstrap"``.
+            For ``"cluster"``: ``groups``, a row-wise value, or several as a list or as ``"a + b"``; and ``fix=False``
+            to leave a negative variance NaN. For ``"survey"``: ``groups``, ``strata``, ``fpc`` and ``lonely``.
+            For ``"HAC"``: ``maxlags``. For ``"bootstrap"``: ``reps`` (999), ``seed`` (0), ``progress`` and ``groups``.
 
         Returns
         -------
         MLEResults
         """
         other = covariance(self._fit, self.model._information, cov_type, options)
-        return type(self)(self.model, self._fit, other, self.use_t if use_t is None else use_t)
+        if use_t is None and "survey" not in (self.cov_type, other.kind):
+            use_t = self.use_t
+        return type(self)(self.model, self._fit, other, use_t)
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """The covariance of the estimates, of the contrasts in `r_matrix`, or of the parameters in `column`."""
@@ -59,47 +62,42 @@ class Inference(Estimates):
             return matrix[0, 0]
         return pd.DataFrame(matrix, self._index[positions], self._index[positions]) if self.model._labelled else matrix
 
-    def conf_int(self, alpha: float = 0.05, method: str = "wald", params: Any = None) -> Any:
+    def conf_int(self, alpha: float = 0.05, method: str | None = None, params: Any = None) -> Any:
         """Confidence intervals, in the columns 0 and 1.
 
         Parameters
         ----------
         alpha : float
             One minus the level.
-        method : {"wald", "profile"}
+        method : {"wald", "profile"}, optional
             A profile-likelihood interval refits the model. It holds at a limit and on the boundary, and under
-            Firth's penalty it is penalised too. Its cut-off is normal, as in R.
+            Firth's penalty it is penalised too, and is the default. Its cut-off is normal, as in R.
         params : str or list, optional
             Only these parameters.
         """
-        check_choice("method", method, ["wald", "profile"])
         positions = self._positions(params)
-        if method == "profile":
-            self._require_likelihood("A profile interval")
-            ends = profile_intervals(self._fit, positions, alpha)
-        else:
-            margins = self._reference.critical(alpha) * self._errors[positions, None] * [-1, 1]
-            ends = self._fit.estimate.params[positions, None] + margins
+        ends = self._coefficients(method).intervals(positions, alpha)
         return pd.DataFrame(ends, self._index[positions]) if self.model._labelled else ends
 
-    def ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
-        """The exponentiated coefficients with their intervals: odds, risk, rate, hazard or time ratios.
+    def ratios(self, alpha: float = 0.05, method: str | None = None, *, kind: str | None = None) -> pd.DataFrame:
+        """The exponentiated coefficients of every equation that has them: odds, risk, rate, hazard or time ratios.
+
+        Parameters
+        ----------
+        alpha, method
+            As for `conf_int`. The p-value comes from the same test as the interval.
+        kind : {"hazard"}, optional
+            Hazard ratios in place of time ratios, for a Weibull or an exponential model.
 
         Returns
         -------
         DataFrame
             The columns ``estimate``, ``lower``, ``upper`` and ``pvalue``, whose heading names the kind of ratio.
-            The intercept's row is the baseline itself.
+            An intercept's row is the baseline itself.
         """
-        kind = self._fit.spec.distribution.ratio_name
-        if kind is None:
-            raise DataError("This model's coefficients are not logarithms of ratios. Use get_margeff() instead.")
-        own = np.arange(self._fit.estimate.coordinates.param_slices[0].stop)
-        ends = np.asarray(self.conf_int(alpha, method, own))
-        with np.errstate(over="ignore"):
-            ratios = np.exp(np.column_stack([self._fit.estimate.params[own], ends]))
-        frame = pd.DataFrame(ratios, self._index[own], ["estimate", "lower", "upper"])
-        return frame.assign(pvalue=np.asarray(self.pvalues)[own]).rename_axis(columns=kind)
+        if kind is not None:
+            check_choice("kind", kind, ["hazard"])
+        return self._coefficients(method).ratios(alpha, kind)
 
     def delta_method(self, function: Callable[[pd.Series], Any], alpha: float = 0.05) -> pd.DataFrame:
         """Estimate any smooth function of the parameters, with its standard error and Wald interval.
@@ -128,15 +126,17 @@ class Inference(Estimates):
         values, errors = wald.delta_method(self._uncertainty, lambda params: as_array(evaluate(params)))
         return self._reference.table(values, errors, alpha, list(first.keys()) if hasattr(first, "keys") else None)
 
-    def t_test(self, r_matrix: Any, use_t: bool | None = None) -> ContrastResults:
+    def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> ContrastResults:
         """Test each of some linear hypotheses, given as text such as ``"x = 2 * z"``, a matrix R, or ``(R, q)``."""
         use_t = self.use_t if use_t is None else use_t
-        return wald.t_test(self._uncertainty, *wald.constraints(r_matrix, self._names), use_t, self.df_resid)
+        return wald.t_test(self._uncertainty, *wald.constraints(r_matrix, self._names), use_t, self.df_resid_inference)
 
-    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
+    def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
         """Test some linear hypotheses jointly; they are given as for `t_test`. The statistic is always a scalar."""
         use_f = self.use_t if use_f is None else use_f
-        return wald.wald_test(self._uncertainty, *wald.constraints(r_matrix, self._names), use_f, self.df_resid)
+        return wald.wald_test(
+            self._uncertainty, *wald.constraints(r_matrix, self._names), use_f, self.df_resid_inference
+        )
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """`wald_test` as an F test."""
@@ -151,8 +151,12 @@ class Inference(Estimates):
     ) -> WaldTestResults:
         """A joint Wald test of each term's columns, leaving out aliased ones. The options are statsmodels'."""
         identity, estimate = np.eye(len(self._names)), self._fit.estimate
-        terms = sorted(ratio_tests.terms_of(self._fit), key=lambda term: term.positions[:1].tolist())
-        columns = {t.name: np.setdiff1d(t.positions, estimate.aliased) for t in terms if t.factors or not t.predictor}
+        terms = sorted(terms_of(self._fit), key=lambda term: term.positions[:1].tolist())
+        columns = {
+            t.name: np.setdiff1d(t.positions, estimate.aliased)
+            for t in terms
+            if t.factors or t.equation.role == "location"
+        }
         tested = [(name, identity[at]) for name, at in columns.items() if len(at) > skip_single]
         for part in combine_terms or ():
             if not any(part in name for name in columns):
@@ -164,38 +168,5 @@ class Inference(Estimates):
             for test in tests.values()
         ]
         table = pd.DataFrame(rows, index=list(tests), columns=["statistic", "pvalue", "df_constraint"])
-        table = table.assign(df_denom=self.df_resid) if self.use_t else table
+        table = table.assign(df_denom=self.df_resid_inference) if self.use_t else table
         return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
-
-    def _require_likelihood(self, what: str) -> None:
-        """Refuse inference that would take the likelihood for true when the fit was told that it may not be."""
-        if self._fit.spec.function is None and self._fit.spec.dataset.has_sampling_weights:
-            raise DataError(f"{what} does not hold with sampling weights. Use Wald tests and intervals.")
-        if self.cov_type not in MODEL_BASED:
-            raise DataError(
-                f"{what} cannot use cov_type={self.cov_type!r}. Use Wald tests and intervals, or go back with "
-                "get_robustcov_results('nonrobust')."
-            )
-        if not self.converged:
-            raise DataError(f"{what} needs the maximum, and this is only the best point of a grid.")
-
-    def anova(self, test: str | None = None) -> pd.DataFrame:
-        """Likelihood-ratio tests of adding each term in turn, in R's order.
-
-        Parameters
-        ----------
-        test : {"chi2", "F"}, optional
-            By default F where a GLM's dispersion is estimated, and otherwise chi-square.
-
-        Returns
-        -------
-        DataFrame
-            By term: ``df``, the drop in ``deviance``, ``statistic`` and ``pvalue``.
-        """
-        self._require_likelihood("anova()")
-        return ratio_tests.anova(self._fit, test)
-
-    def drop1(self, test: str | None = None) -> pd.DataFrame:
-        """Likelihood-ratio tests of dropping each term that no interaction contains; otherwise as `anova`."""
-        self._require_likelihood("drop1()")
-        return ratio_tests.drop1(self._fit, test)

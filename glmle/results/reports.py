@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmle.errors import DataError, check_choice
+from glmle.errors import check_choice
 from glmle.inference.effects import Predictions
 from glmle.report import plots
 from glmle.report.compare import compare
@@ -25,7 +25,9 @@ class Reports(Inference, RowWise):
         xname: Sequence[str] | None = None,
         title: str | None = None,
         alpha: float = 0.05,
+        *,
         style: str = "statsmodels",
+        method: str | None = None,
     ) -> Summary:
         """The estimates, with all that a reader must know about the fit.
 
@@ -37,18 +39,16 @@ class Reports(Inference, RowWise):
             One minus the level of the intervals.
         style : {"statsmodels", "r"}
             ``"r"`` lays the table out as R's ``summary`` does, in R's order of terms.
+        method : {"wald", "profile"}, optional
+            The kind of interval and test, as for `conf_int`.
 
         Returns
         -------
         statsmodels.iolib.summary.Summary
         """
         check_choice("style", style.lower() if isinstance(style, str) else style, ["statsmodels", "r"])
-        estimates = self.summary_frame(alpha)
-        if xname is not None:
-            if len(xname) != len(estimates):
-                raise DataError(f"xname has {len(xname)} names for {len(estimates)} parameters.")
-            estimates.index = list(xname)
-        return summarise(self, self._fit, estimates, alpha, yname or self.model.endog_names, title, style.lower())
+        response = yname or self.model.endog_names
+        return summarise(self, self._coefficients(method), xname, alpha, response, title, style.lower())
 
     def compare_glm(self, other: Any = None) -> pd.DataFrame:
         """Set the estimates beside those of statsmodels' GLM, fitted independently.

@@ -12,14 +12,14 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from glmle.arrays import Array
 from glmle.errors import DataError, check_choice
-from glmle.inference import ratio_tests
 from glmle.results.reports import Reports
+from glmle.results.selection import Selection
 from glmle.storage import Saved, files
 from glmle.storage.estimate import describe_covariance, describe_fit, read_fit
 
 
 # stargazer accepts only a ResultsWrapper. Its proxying is switched off, since these results carry their own labels.
-class MLEResults(Reports, GenericLikelihoodModelResults, ResultsWrapper):
+class MLEResults(Reports, Selection, GenericLikelihoodModelResults, ResultsWrapper):
     """The results of every model. Everything is computed on first use.
 
     Labelled input gives labelled output, and statsmodels' names mean what they do on its GLM results.
@@ -62,17 +62,23 @@ class MLEResults(Reports, GenericLikelihoodModelResults, ResultsWrapper):
 
     def remove_data(self) -> None:
         """Let go of the rows. Estimates, Wald tests, summaries and predictions for new data still work."""
-        described, model = describe_fit(self._fit, has_rows=False), self.model._without_data()
+        described, model = self._described(has_rows=False), self.model._without_data()
         kept = MLEResults(model, read_fit(described, model._spec), self._uncertainty.covariance, self.use_t)
         self.__dict__.clear()
         self.__dict__.update(vars(kept))
+
+    def _described(self, *, has_rows: bool) -> dict[str, Any]:
+        if not has_rows:
+            # The fit remembers every figure that this takes from the rows.
+            self.summary()
+        return describe_fit(self._fit, has_rows=has_rows)
 
     def _saved(self, keep: Collection[Any] = ()) -> Saved:
         covariance = self._uncertainty.covariance
         return Saved(
             {
                 "model": self.model._saved([*covariance.columns, *keep]),
-                "fit": describe_fit(self._fit, has_rows=self._fit.spec.has_rows_in_memory),
+                "fit": self._described(has_rows=self._fit.spec.has_rows_in_memory),
                 "covariance": describe_covariance(covariance),
                 "use_t": self.use_t,
             }
@@ -151,31 +157,3 @@ class MLEResults(Reports, GenericLikelihoodModelResults, ResultsWrapper):
     def initialize(self, *args: Any, **options: Any) -> None:
         """Refused: results come from a model's ``fit``."""
         raise DataError("Results cannot be initialised again; call the model's fit().")
-
-
-def lr_test(small: MLEResults, large: MLEResults, test: str | None = None) -> pd.Series:
-    """Test a fit against a larger one that contains it, by their likelihood ratio.
-
-    Parameters
-    ----------
-    small, large : MLEResults
-        Fits to the same rows. A Poisson may be tested against a negative binomial, with the p-value corrected for
-        the boundary, and an exponential against a Weibull or a gamma.
-    test : {"chi2", "F"}, optional
-        By default F where a GLM's dispersion is estimated, and otherwise chi-square.
-
-    Returns
-    -------
-    Series
-        ``df``, the drop in ``deviance``, ``statistic`` and ``pvalue``.
-
-    Raises
-    ------
-    DataError
-        If the fits use different rows, are not nested, or have sampling weights or a robust covariance.
-    """
-    for fit in (small, large):
-        if not isinstance(fit, MLEResults):
-            raise DataError(f"lr_test takes two glmle fits, not a {type(fit).__name__}.")
-        fit._require_likelihood("A likelihood-ratio test")
-    return ratio_tests.lr_test(small._fit, large._fit, test)

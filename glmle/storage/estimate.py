@@ -31,6 +31,11 @@ STATISTICS = {
     "dispersion": "dispersion",
     "tally": "censoring_counts",
     "certain_count": "predicted_perfectly",
+    "llnull_uncertain": "llnull_of_uncertain_rows",
+    "penalised_null": "penalised_null_kernel",
+    "deviance": "deviance",
+    "null_deviance": "null_deviance",
+    "profiles": "profiles",
 }
 
 
@@ -230,8 +235,19 @@ def describe_covariance(covariance: Covariance) -> dict[str, Any]:
         "description": covariance.description,
         "triangle": triangle(covariance.matrix),
         "columns": list(covariance.columns),
+        "df": covariance.df,
+        "rounding_variances": covariance.noise,
+        "intervals": covariance.method,
     }
 
 
 def read_covariance(saved: dict[str, Any]) -> Covariance:
-    return Covariance(saved["type"], saved["description"], symmetric(saved["triangle"]), columns=saved["columns"])
+    return Covariance(
+        saved["type"],
+        saved["description"],
+        symmetric(saved["triangle"]),
+        columns=saved["columns"],
+        df=saved.get("df"),
+        noise=saved.get("rounding_variances"),
+        method=saved.get("intervals", "wald"),
+    )

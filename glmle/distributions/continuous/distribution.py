@@ -45,6 +45,11 @@ class CensoredDistribution(Distribution):
     def nests(self, name: str) -> str | None:
         return "inside" if name in self.law.special_cases else super().nests(name)
 
+    def hazard_factor(self, constants: Etas) -> Derivatives | None:
+        if self.law.name == "exponential":
+            return Derivatives.constant(-1.0, 1)
+        return -(-Derivatives.variables(constants)[1]).exp() if self.law.name == "weibull" else None
+
     def prepare(self, response: Response) -> Observations:
         lower = response["lower"]
         window = None

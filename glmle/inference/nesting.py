@@ -1,0 +1,123 @@
+"""Whether one fit is a special case of another, on the same rows in any order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from glmle.arrays import Array, PerRow
+from glmle.design.dataset import Part
+from glmle.design.matrix import Block, for_each_row
+from glmle.design.partitions import Partitions
+from glmle.design.rows import Rows
+from glmle.errors import DataError
+from glmle.inference.fit import Specification
+from glmle.likelihood import Coordinates, Likelihood, pairs
+from glmle.optimize.estimate import blend
+
+
+def require_same_rows(small: Specification, large: Specification) -> None:
+    if small.nobs != large.nobs or _fingerprint(small) != _fingerprint(large):
+        raise DataError(
+            f"The fits use different rows, responses, censoring or weights ({small.nobs} and {large.nobs} "
+            "observations). If missing values are the cause, use update(..., same_rows=True) on the larger fit."
+        )
+
+
+def _fingerprint(spec: Specification) -> int:
+    totals = spec.dataset.parts.collect(lambda part: int(_row_hashes(part).sum()) if part.rows.size else 0)
+    return sum(totals) % 2**64
+
+
+def _row_hashes(part: Part) -> Array:
+    """Of each row's label, response and weight, alike for all the laws that can be compared."""
+    rows, response = part.rows, part.rows.response
+    if "y" in response or "lower" in response:
+        columns: list[PerRow] = [response.get(name, response.get("y")) for name in ("lower", "upper")]
+        columns += [response.get(name, 1.0) for name in ("size", "truncate_left", "truncate_right")]
+    else:
+        columns = [response[name] for name in sorted(response)]
+    table = np.column_stack([x if np.ndim(x) else np.full(rows.size, x) for x in [*columns, rows.weighted(1.0)]])
+    return pd.util.hash_pandas_object(pd.DataFrame(table, index=part.reading.table.index)).to_numpy()
+
+
+def law_is_on_edge(small: Specification, large: Specification) -> bool:
+    """Refuse laws that are not nested, and say whether the smaller is on the edge of the larger."""
+    inner, outer = small.distribution, large.distribution
+    place = outer.nests(inner.name)
+    if place is None and not (inner.is_opaque or outer.is_opaque):
+        raise DataError(f"A {inner.name} model is not nested in a {outer.name} model; compare their AIC instead.")
+    return place == "edge"
+
+
+def designs_are_nested(small: Specification, large: Specification) -> bool:
+    """Whether the larger design can give any predictors that the smaller can."""
+    coordinates = small.problem.coordinates({})
+    sizes = np.empty(coordinates.transform.shape[1])
+    for basis, part in zip(coordinates.bases, coordinates.slices):
+        sizes[part] = np.sqrt(basis.gram.diagonal())
+    return embedded(small, coordinates, blend(np.diag(1 / sizes)), large, large.problem.coordinates({})) is not None
+
+
+def embedded(
+    small: Specification, own: Coordinates, theta: Array, large: Specification, coordinates: Coordinates
+) -> Array | None:
+    """The point of the larger model that has the predictors of the smaller's `theta`; None if there is none."""
+
+    def with_targets(pair: tuple[Rows, Rows]) -> Rows:
+        inner, outer = pair
+        etas = own.etas(inner, own.load(inner), theta) if inner.size else []
+        return replace(outer, response={str(a): for_each_row(eta, inner.size) for a, eta in enumerate(etas)})
+
+    def gaps(rows: Rows, etas: list[PerRow]) -> list[PerRow]:
+        return [rows.response.get(str(a), 0.0) - eta for a, eta in enumerate(etas)]
+
+    def squares(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
+        return [rows.total(sum(gap**2 for gap in gaps(rows, etas)))]
+
+    def normal_equations(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
+        products = coordinates.matrix(blocks, [rows.weighted(float(a == b)) for a, b in pairs(len(etas))])
+        moments = coordinates.vector(blocks, [rows.weighted(gap) for gap in gaps(rows, etas)])
+        return [products, moments, *squares(rows, blocks, etas)]
+
+    sample = replace(large.dataset.sample, parts=_paired_rows(small, large).map(with_targets))
+    total = Likelihood(large.problem.on(sample), coordinates).sum
+    products, moments, before = total(np.zeros(coordinates.transform.shape[1]), normal_equations)
+    nearest = np.linalg.solve(products, moments)
+    return nearest if total(nearest, squares)[0] <= 1e-12 * before else None
+
+
+def _paired_rows(small: Specification, large: Specification) -> Partitions[tuple[Rows, Rows]]:
+    """The larger model's rows, each beside the same row as the smaller model has it."""
+    recipe = small.dataset.recipe
+    if not (small.dataset.in_memory and large.dataset.in_memory):
+        # Partitions cannot be matched up, so the smaller model reads the larger's.
+        keys = [key for key in recipe.variables if key not in recipe.response] + list(recipe.constants)
+
+        def pair(part: Part) -> tuple[Rows, Rows]:
+            if not part.rows.size:
+                return part.rows, part.rows
+            inner = recipe.rows(recipe.read_new(part.reading.table, keys, {}), part.rows.response)
+            if inner.size != part.rows.size:
+                raise DataError("The first fit is not nested in the second, whose rows lack some of its variables.")
+            return inner, part.rows
+
+        return large.dataset.parts_with(recipe.columns).map(pair)
+
+    inner, outer = small.dataset.only_part(""), large.dataset.only_part("")
+    index = inner.reading.table.index
+    if index.is_unique and index.equals(outer.reading.table.index):
+        return Partitions([(inner.rows, outer.rows)])
+    shared = [name for name in recipe.columns if name in large.dataset.recipe.columns]
+    positions = np.empty(inner.rows.size, dtype=np.intp)
+    positions[_canonical_order(outer, shared)] = _canonical_order(inner, shared)
+    return Partitions([(inner.rows.take(positions), outer.rows)])
+
+
+def _canonical_order(part: Part, columns: list[str]) -> Array:
+    """An order that does not depend on the rows' own. The columns tell apart rows with the same label."""
+    values = [part.reading.table.values(name) for name in columns]
+    ranks = [pd.factorize(each, sort=True)[0] for each in values if each.ndim == 1]
+    return np.lexsort([*ranks, _row_hashes(part)])

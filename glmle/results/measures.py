@@ -1,0 +1,111 @@
+"""Measures of the fit as a whole."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmle.inference import goodness
+from glmle.inference.prediction import predict
+from glmle.results.core import Estimates
+
+
+class Measures(Estimates):
+    @property
+    def df_modelwc(self) -> int:
+        """The number of parameters that `aic` and `bic` count, including a GLM's dispersion."""
+        return self._fit.parameter_count
+
+    @property
+    def k_constant(self) -> int:
+        """1 if the model has an intercept, otherwise 0."""
+        return int(self._fit.has_intercept)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood; NaN for a quasi family."""
+        return self._fit.llf
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood with the offset, an intercept if the model has one, and a constant scale or shape."""
+        return self._fit.llnull
+
+    @property
+    def llr(self) -> float:
+        """Twice the log-likelihood ratio against the null model."""
+        return 2 * (self.llf - self.llnull)
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The chi-square p-value of `llr`; NaN with sampling weights or a penalty, where it does not hold."""
+        holds = not self._fit.spec.dataset.has_sampling_weights and self._fit.estimate.penalty is None
+        return float(special.chdtrc(self.df_model, self.llr)) if holds and self.df_model > 0 else np.nan
+
+    @property
+    def model_test(self) -> pd.Series:
+        """The test that every slope is zero: ``statistic``, ``df``, for an F test ``df_denom``, and ``pvalue``.
+
+        Its name is "LR chi2"; "Wald chi2" under a robust covariance or sampling weights; or "F" for the same tests
+        with an estimated dispersion or `use_t`.
+        """
+        return goodness.model_test(self._fit, self._uncertainty, self._reference)
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo R-squared, for discrete responses. It leaves out the rows in `nobs_certain`."""
+        spec = self._fit.spec
+        if spec.function is not None or spec.free_dispersion or not spec.distribution.is_discrete:
+            raise AttributeError("Only a model of a discrete response has a prsquared.")
+        return goodness.pseudo_r_squared(self._fit)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return -2 * self.llf + 2 * self.df_modelwc
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, from the log-likelihood as in R."""
+        return -2 * self.llf + float(np.log(self.nobs)) * self.df_modelwc
+
+    def _require_deviance(self, name: str) -> None:
+        if self._fit.spec.function is not None or not self._fit.spec.distribution.has_deviance:
+            raise AttributeError(f"Only a GLM family or a negative binomial has a {name}; use llf and llnull.")
+
+    @property
+    def deviance(self) -> float:
+        """The deviance of a GLM family, or of a negative binomial at its estimate of theta."""
+        self._require_deviance("deviance")
+        return goodness.deviance(self._fit)
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the null model; for a negative binomial, at the same theta."""
+        self._require_deviance("null_deviance")
+        return goodness.null_deviance(self._fit)
+
+    @property
+    def pearson_chi2(self) -> float:
+        """The sum of squares of the Pearson residuals."""
+        return goodness.residual_squares(self._fit, "pearson")
+
+    @property
+    def scale(self) -> Any:
+        """A GLM family's dispersion; sigma where there is a ``log_scale``; 1 / shape where there is a ``log_shape``.
+
+        With covariates on the scale or shape it has a value for each row. For your own likelihood it is NaN.
+        """
+        spec = self._fit.spec
+        if spec.function is not None:
+            return np.nan
+        for a, predictor in enumerate(spec.distribution.predictors):
+            if predictor in ("log_scale", "log_shape"):
+                sign, layout = 1 if predictor == "log_scale" else -1, spec.dataset.recipe.layouts[a]
+                if layout.intercept == 0 and len(layout.names) == 1:
+                    return float(np.exp(sign * self._fit.estimate.params[self._position(predictor)]))
+                return self._by_row(np.exp(sign * predict(self._fit, None, predictor, {})))
+        return self._fit.dispersion if spec.free_dispersion else self.model._fixed_scale
