@@ -293,6 +293,26 @@ METHODS_IN_R: dict[str, tuple[Contender, str, str]] = {
     ),
     "anova": (after_fit(lambda fit, _: fit.anova()), "10k rows", R_FIT + "anova(m)"),
     "drop1": (after_fit(lambda fit, _: fit.drop1()), "10k rows", R_FIT + "drop1(m, test = 'LRT')"),
+    "margins: all effects": (
+        after_fit(lambda fit, _: fit.get_margeff().summary_frame()),
+        "100k rows",
+        R_FIT + "avg_slopes(m)",
+    ),
+    "margins: effects within groups": (
+        after_fit(lambda fit, _: fit.get_margeff(variables="x0", over="g").summary_frame()),
+        "100k rows",
+        R_FIT + "avg_slopes(m, variables = 'x0', by = 'g')",
+    ),
+    "margins: an elasticity": (
+        after_fit(lambda fit, _: fit.get_margeff(variables="x0", method="eyex").summary_frame()),
+        "100k rows",
+        R_FIT + "avg_slopes(m, variables = 'x0', slope = 'eyex')",
+    ),
+    "margins: levels by values": (
+        after_fit(lambda fit, _: fit.margins("g", at={"x0": [-1, 0, 1]}).summary_frame()),
+        "100k rows",
+        R_FIT + "avg_predictions(m, variables = list(g = unique(d$g), x0 = c(-1, 0, 1)))",
+    ),
     "Firth": (ours("Logit", penalty="firth"), "10k rows", "logistf(binary ~ RHS, d, pl = FALSE)"),
     "IRLS": (ours("GLM binomial", method="irls"), "200k rows", "glm(binary ~ RHS, binomial, d)"),
     "Weibull medians with errors": (
@@ -325,7 +345,7 @@ def all_cases() -> list[Case]:
     cases += [
         Case("Logit", shape, ours("Logit"), PEERS["Logit"])
         for shape in SHAPES
-        if shape not in ("10k rows", "200k rows", "90% censored", "100k numeric")
+        if shape not in ("10k rows", "200k rows", "90% censored", "100k rows", "100k numeric")
     ]
     cases += [
         Case(model, shape, ours(model), PEERS[model])

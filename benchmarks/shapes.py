@@ -64,6 +64,7 @@ class Shape:
 SHAPES = {
     "100 rows": Shape(100, 3),
     "10k rows": Shape(10_000, 6, 4),
+    "100k rows": Shape(100_000, 6, 4),
     "100k numeric": Shape(100_000, 10),
     "200k rows": Shape(200_000, 10, 8),
     "200k numeric": Shape(200_000, 12),

@@ -40,6 +40,7 @@ cat(min(times))
 R_LIBRARIES = {
     "feglm": "fixest", "feols": "fixest", "fenegbin": "fixest", "fastglm": "fastglm", "survreg": "survival",
     "flexsurv": "flexsurv", "vcov": "sandwich", "logistf": "logistf", "bs(": "splines",
+    "avg_": "marginaleffects",
 }  # fmt: skip
 
 
