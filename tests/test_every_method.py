@@ -40,8 +40,12 @@ def refusals(name):
     refused = {"bootstrap", "initialize", "surface"}
     if name in CONTINUOUS | {"mle"}:
         refused |= {"deviance", "null_deviance"}
-    if name not in CONTINUOUS or "tobit" in name or name == "interval_gamma":
-        refused.add("plot_survival")
+    if name not in CONTINUOUS:
+        refused |= {"plot_survival", "plot_hazard"}
+    if MODELS[name][1] not in ("binary", "yes + no"):
+        refused.add("plot_calibration")
+    if MODELS[name][1] != "count" or MODELS[name][0] is glmle.GLM:
+        refused.add("plot_rootogram")
     if name in ("probit", "normal", "known_sigma", "tobit", "heteroskedastic_tobit", "truncated_t", "glm_gaussian"):
         refused.add("ratios")
     if name not in ("logit", "grouped_logit", "probit", "poisson", "negative_binomial", "glm_cloglog"):

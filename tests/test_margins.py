@@ -176,6 +176,7 @@ def test_groups_keep_their_order_and_leave_out_missing_labels(data):
     assert list(margins.margeff.index) == ["small", "medium", "large"]
     assert_allclose(margins.margeff, fit.fittedvalues.groupby(data["size"], observed=True).mean())
     assert f"missing value of over=: {(data.k == 1).sum()}." in str(margins)
+    assert_allclose(fit.margins(over=pd.cut(data.k, [1, 2, 3, 4])).margeff, margins.margeff)
     assert fit.margins("g", over="g").margeff.index.names == ["g", "g (observed)"]
 
 

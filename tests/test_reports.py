@@ -4,19 +4,10 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from catalogue import MODELS, RHS, build
-from matplotlib import pyplot
 from numpy.testing import assert_allclose
-from stargazer.stargazer import Stargazer
 from statsmodels.iolib.summary import Summary
-from statsmodels.iolib.summary2 import summary_col
 
 import glmle
-
-
-@pytest.fixture
-def ax():
-    yield pyplot.subplots()[1]
-    pyplot.close("all")
 
 
 def test_the_summary_states_what_a_reader_must_know(data):
@@ -46,22 +37,6 @@ def test_names_stay_text_in_html_and_latex(data):
     assert "<b>" not in fit._repr_html_() + fit.compare_glm()._repr_html_()
 
 
-def test_fits_side_by_side(data):
-    fits = [build("logit", data, "x").fit(), build("tobit", data).fit(cov_type="cluster", cov_kwds={"groups": "firm"})]
-    lines = [" ".join(line.split()) for line in str(glmle.table(fits, rename={"x": "Income"})).splitlines()]
-
-    assert f"Income {fits[0].params['x']:.3f}*** {fits[1].params['x']:.3f}***" in lines
-    assert {
-        "N 300 300",
-        f"Left-censored {(data.hours == 0).sum()}",
-        "Covariance observed cluster (firm, 25 groups)",
-    } <= {*lines}
-    assert f"({fits[1].get_margeff().margeff_se['x']:.3f})" in str(glmle.table([fit.get_margeff() for fit in fits]))
-    assert glmle.table(fits).as_latex().count("begin{tabular}") == 1
-    assert f"{fits[1].params['x']:.4f}" in str(summary_col(fits))
-    assert f"{fits[1].bse['x']:.3f}" in Stargazer(fits).render_latex()
-
-
 @pytest.mark.parametrize(
     "name", ["logit", "grouped_logit", "poisson", "known_sigma", *(n for n in MODELS if n.startswith("glm"))]
 )
@@ -89,15 +64,3 @@ def test_comparison_with_a_result_or_a_table_from_r(data):
 
     for other in (theirs, published):
         assert_allclose(fit.compare_glm(other)[["coef_diff", "se_diff"]], 0, atol=1e-8)
-
-
-def test_plots_draw_the_fits_numbers(data, ax):
-    fit = build("weibull", data).fit()
-
-    assert fit.plot_effect("x", "median", values=[0, 1], ax=ax) is ax
-    assert_allclose(ax.lines[0].get_ydata()[1], fit.predict(data.assign(x=1), "median").mean())
-    assert_allclose(fit.plot_coefficients().lines[1].get_xdata(), fit.params[1:-1])
-    assert_allclose(fit.plot_contour("x", "z").lines[0].get_xydata(), fit.trace[["x", "z"]])
-    assert_allclose(np.max(fit.plot_loglike("x").lines[0].get_ydata()), fit.llf)
-    kaplan_meier = sm.SurvfuncRight(data.time, data.died)
-    assert_allclose(fit.plot_survival().lines[0].get_ydata()[1:-1], kaplan_meier.surv_prob, atol=1e-12)

@@ -35,6 +35,8 @@ class Effect:
 
     def numbers(self, reading: Reading) -> Array:
         """A numeric variable's value in each row."""
+        if self.column is None and self.name not in reading.values:
+            raise DataError(f"Give the values of {self.name.removesuffix('=')}, which the data do not have.")
         return reading.numbers(self.name) if self.column is None else self.numbers_in(reading.table)
 
     def numbers_in(self, table: Table) -> Array:
@@ -46,6 +48,8 @@ class Effect:
 
     def term_at(self, value: Any, size: int) -> Values:
         """A factor of the formula itself, at one level, one number, or a number for each row."""
+        if self.levels is None and isinstance(value, str):
+            raise DataError(f"{self.name.removesuffix('=')} is numeric, so it cannot be set to {value!r}.")
         if self.levels is None:
             return for_each_row(value, size).astype(float)
         return Labels(np.zeros(size, dtype=np.intp), [value])

@@ -86,7 +86,7 @@ class _BlockTotals:
                 eta + limit.of_rows([(design, sign * limit.null[at]) for design, at, sign in each])
                 for eta, each in zip(etas, summands)
             ]
-        at = Derivatives(*self.averaging.quantity.derivatives(etas, setting))
+        at = self.averaging.quantity.derivatives(etas, setting)
         return at.log() if self.averaging.method.startswith("ey") else at
 
     @cached_property

@@ -52,10 +52,10 @@ class Predictions:
     def __init__(self, fit: Fit, which: str, given: Mapping[str, Any], over: Any = None) -> None:
         self.fit, self.given, dataset = fit, given, fit.spec.dataset
         self.quantities = [Quantity.named(fit.spec, which, given)]
-        self.over = scenarios.bind_over(dataset, over)
-        needs, ways = self.quantities[0].needs, self.over
+        self.over = scenarios.bind_over(dataset, over, "over")
+        needs, grouping = self.quantities[0].needs, self.over
         named = {name: text for name, text in given.items() if isinstance(text, str) and name in OFFSETS + needs}
-        self.parts = dataset.parts_with([*named.values(), *(name for way in ways for name in way.columns.values())])
+        self.parts = dataset.parts_with([*named.values(), *grouping.columns])
         fitted, replaced = dataset.recipe, {*dataset.recipe.replaced_by(given), *map(option_key, given)}
 
         def look(part: Part) -> tuple[Recipe, dict[str, str], Table, pd.DataFrame] | None:
@@ -71,7 +71,7 @@ class Predictions:
             for name, text in named.items():
                 recipe.add_option(name, text, table, {}, "needed" if name in OFFSETS else "limit")
             row = table.take(np.arange(1)).replacing({}, recipe.columns)
-            return recipe, column_kinds(recipe, table), row, scenarios.group_labels(table, ways).head(1)
+            return recipe, column_kinds(recipe, table), row, scenarios.group_labels(table, grouping).head(1)
 
         self.recipe, kinds, self.sample, self.sample_labels = next(filter(None, self.parts.stream(look)))
         settings = [key for key in map(option_key, needs) if key in self.recipe.variables]
@@ -86,12 +86,14 @@ class Predictions:
         return known[name]
 
     def settable(self, name: str) -> Effect:
-        """The variable that `at=` means, which may be a column that only an offset, a limit or a step reads."""
+        """The variable that `at=` means, which may be a column that only an offset or a limit reads, or an option."""
         variables = self.recipe.variables
         unread = {*self.recipe.response, option_key("weights"), option_key("freq_weights")} - {*self.keys}
         columns = {column for key in variables.keys() - unread for column in variables[key].expression.columns.values()}
         if name in columns and all(effect.column != name for effect in self.effects):
             return Effect(name, name, [])
+        if name not in columns and name in self.quantities[0].needs:
+            return Effect(option_key(name), None, [])
         return self.effect(name)
 
     def few_values(self, effect: Effect, most: int = MOST_VALUES) -> list[Any] | None:
@@ -174,7 +176,8 @@ class Predictions:
         lines = lines.reshape(-1, lines.shape[-1])
 
         names = [name for name, _ in axes]
-        names += [way.text + " (observed)" * (way.text in names) for way in self.over]
+        for key in self.over.keys:
+            names.append(key.text + " (observed)" * sum(name.partition(" (observed)")[0] == key.text for name in names))
         rows = [(*cell, *group) for *cell, group in product(*(labels for _, labels in axes), groups)]
         left_out = self.fit.spec.dataset.size - sum(size for size, *_ in totals.values())
         notes = (f"Rows in no group, for a missing value of over=: {left_out}.",) if left_out else ()
@@ -217,7 +220,7 @@ class Predictions:
                 totals[label] = add_up([totals.get(label, ()), found])
         scenarios.check_group_count(len(totals), over)
         if not totals:
-            raise DataError(f"over={', '.join(way.text for way in over)} is missing in every row.")
+            raise DataError(f"over={over.name} is missing in every row.")
         return totals
 
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmle.arrays import Array
 from glmle.design.dataset import Dataset, Part
-from glmle.design.expression import Expression
 from glmle.design.recipe import Recipe
 from glmle.design.table import Table
 from glmle.design.values import plain_array, sorted_levels, take_values
 from glmle.errors import DataError
 from glmle.inference.effect_plan import Effect, filled
+from glmle.inference.groups import Grouping, bind_groupings
 
 MOST_GROUPS = 1_000
 
@@ -33,7 +34,7 @@ def values_to_set(name: str, values: Any) -> list[Any]:
 def with_values(
     recipe: Recipe, part: Part, keys: Sequence[str], stated: Mapping[str, Any], terms: Mapping[str, Effect]
 ) -> Part:
-    """The rows as they would be if some columns, or some of the formula's `terms`, held one value each.
+    """The rows as they would be if some columns, or some `terms` and options, held one value each.
 
     Of `keys`, those that read such a column are evaluated again.
     """
@@ -48,45 +49,45 @@ def with_values(
     if changed.kept is not None:
         raise DataError(f"The formula is not defined at {dict(stated)}.")
     values = {name: terms[name].term_at(value, table.size) for name, value in stated.items() if name in terms}
-    reading = replace(reading, table=changed.table, values=reading.values | changed.values | values)
+    labels = {name: name for name in values} | reading.labels
+    reading = replace(reading, table=changed.table, values=reading.values | changed.values | values, labels=labels)
     return Part(reading, replace(recipe.rows(reading, {}), weights=part.rows.weights, counts=part.rows.counts))
 
 
-def bind_over(dataset: Dataset, over: Any) -> list[Expression]:
-    """The columns, or expressions in them, whose values make the groups."""
-    names = [] if over is None else list(over) if isinstance(over, list | tuple) else [over]
-    if not all(isinstance(name, str) for name in names):
-        raise DataError("over= takes the name of a column or an expression such as 'age > 40', or a list of them.")
-    dataset.tables()
-    table = dataset.source if dataset.in_memory else Table.of(pd.DataFrame(columns=dataset.source.columns))
-    return [Expression.column(name) if name in table else Expression.bind(name, table, {}) for name in names]
+def bind_over(dataset: Dataset, over: Any, option: str) -> Grouping:
+    """The groups that some columns, expressions or arrays make together."""
+    return Grouping.crossing(*([] if over is None else bind_groupings(dataset, over, option)))
 
 
-def group_labels(table: Table, over: Sequence[Expression]) -> pd.DataFrame:
-    """A column of labels for each of `over`."""
-    columns = (plain_array(table.values(*way.columns.values())) if way.bare else way.raw(table) for way in over)
-    return pd.DataFrame(dict(enumerate(columns)))
+def group_labels(table: Table, over: Grouping) -> pd.DataFrame:
+    """A column of labels for each key."""
+    return pd.DataFrame(dict(enumerate(map(plain_array, over.labels(table) if over.keys else []))))
 
 
-def groups_in(part: Part, over: Sequence[Expression]) -> Iterator[tuple[tuple[Any, ...], Part]]:
-    """Each group's labels with its rows. A row with a missing label is in none."""
-    if not over:
-        yield (), part
-        return
-    reading, labels = part.reading, group_labels(part.reading.table, over)
+def group_rows(labels: pd.DataFrame) -> dict[tuple[Any, ...], Array]:
+    """The positions of each group's rows. A row with a missing label is in none."""
     groups = labels.groupby(list(labels.columns), observed=True, sort=False).indices
+    as_tuples = groups.items() if labels.shape[1] > 1 else (((label,), rows) for label, rows in groups.items())
+    return {label: rows for label, rows in as_tuples if not any(map(pd.isna, label))}
+
+
+def some_rows(part: Part, rows: Array) -> Part:
+    values = {key: take_values(each, rows) for key, each in part.reading.values.items()}
+    return Part(replace(part.reading, table=part.reading.table.take(rows), values=values), part.rows.take(rows))
+
+
+def groups_in(part: Part, over: Grouping) -> Iterable[tuple[tuple[Any, ...], Part]]:
+    """Each group's labels with its rows."""
+    if not over.keys:
+        return [((), part)]
+    groups = group_rows(group_labels(part.reading.table, over))
     check_group_count(len(groups), over)
-    for label, rows in groups.items():
-        label = label if len(over) > 1 else (label,)
-        if not any(map(pd.isna, label)):
-            values = {key: take_values(each, rows) for key, each in reading.values.items()}
-            yield label, Part(replace(reading, table=reading.table.take(rows), values=values), part.rows.take(rows))
+    return ((label, some_rows(part, rows)) for label, rows in groups.items())
 
 
-def check_group_count(count: int, over: Sequence[Expression]) -> None:
+def check_group_count(count: int, over: Grouping) -> None:
     if count > MOST_GROUPS:
-        names = ", ".join(way.text for way in over)
-        raise DataError(f"over={names} makes over {MOST_GROUPS:,} groups. For a numeric variable, use at= instead.")
+        raise DataError(f"over={over.name} makes over {MOST_GROUPS:,} groups. For a numeric variable, use at= instead.")
 
 
 def in_order(groups: Sequence[tuple[Any, ...]], sample: pd.DataFrame) -> list[tuple[Any, ...]]:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from statsmodels.stats.contrast import ContrastResults
 
-from glmle.arrays import Array, PerRow
+from glmle.arrays import Array, PerRow, as_list
 from glmle.errors import check_choice
 from glmle.inference import contrasts, wald
 from glmle.inference.effects import OUTCOME, VARIABLE, Averages
@@ -140,7 +140,7 @@ class Margins:
         adjust = None if adjust == "none" else adjust
         if adjust is not None:
             check_choice("adjust", adjust, contrasts.ADJUSTMENTS)
-        differences = contrasts.pairwise(self._averages, [across] if isinstance(across, str) else across)
+        differences = contrasts.pairwise(self._averages, as_list(across) or None)
         return Margins(self.results, differences, self._heading._replace(is_difference=True), adjust=adjust)
 
     def t_test(self, r_matrix: Any) -> ContrastResults:
@@ -183,6 +183,14 @@ class Margins:
     @property
     def _names(self) -> list[str]:
         return [name or "overall" for name in self._describe(self._averages.labels.columns)]
+
+    @property
+    def _places(self) -> list[tuple[str | None, str]]:
+        """In a table, each outcome heads a block."""
+        labels = self._averages.labels
+        if OUTCOME not in labels.columns[: self._averages.subjects] or labels.shape[1] == 1:
+            return [(None, name) for name in self._names]
+        return list(zip(map(contrasts.value_text, labels[OUTCOME]), self._describe(labels.columns[1:])))
 
     @property
     def _notes(self) -> list[str]:

@@ -10,7 +10,7 @@ from glmle.inference.fit import Fit, Specification
 from glmle.optimize.estimate import Estimate
 
 
-def _listed(names: Sequence[str], most: int = 20) -> str:
+def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
@@ -38,9 +38,9 @@ def limit_note(spec: Specification, estimate: Estimate) -> str:
     if infinite or free:
         sentences.append("Separation: some rows are predicted perfectly, and the fit is shown at its limit.")
     if infinite:
-        sentences.append(f"Infinite estimates: {_listed([f'{spec.names[j]} ({params[j]:+})' for j in infinite])}.")
+        sentences.append(f"Infinite estimates: {listed([f'{spec.names[j]} ({params[j]:+})' for j in infinite])}.")
     if free:
-        sentences.append(f"Undetermined: {_listed(free)}.")
+        sentences.append(f"Undetermined: {listed(free)}.")
     return " ".join(sentences)
 
 
@@ -65,10 +65,10 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
             notes.append("With sampling weights, the log-likelihood is a pseudo-log-likelihood.")
     if len(estimate.aliased):
         notes.append(
-            f"Aliased with earlier columns, so not estimated: {_listed([spec.names[j] for j in estimate.aliased])}."
+            f"Aliased with earlier columns, so not estimated: {listed([spec.names[j] for j in estimate.aliased])}."
         )
     if dependent := [spec.names[j] for j in alias_dependent(estimate)]:
-        notes.append(f"These would change if another of the collinear columns were left out: {_listed(dependent)}.")
+        notes.append(f"These would change if another of the collinear columns were left out: {listed(dependent)}.")
     if note := limit_note(spec, estimate):
         notes.append(note)
     if estimate.edge is not None:

@@ -1,216 +1,151 @@
-"""Plots. Each draws on a matplotlib Axes, or a new one, and returns it."""
+"""Plots of estimates, and checks of a fit against its rows. Each draws on an Axes, or a new one, and returns it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from statsmodels.stats.proportion import proportion_confint
 
 from glmle.arrays import Array
-from glmle.design.matrix import for_each_row
-from glmle.distributions.continuous import CensoredDistribution
+from glmle.design.dataset import Part
 from glmle.errors import DataError, check_choice
+from glmle.inference import curves, scenarios
+from glmle.inference.contrasts import value_text
 from glmle.inference.fit import Fit
-from glmle.inference.profile import Profile
+from glmle.inference.wald import check_alpha
+from glmle.report import drawing
 
 MOST_POINTS = 20_000
+MOST_BARS = 60
 
 
-def _axes(ax: Any, xlabel: str, ylabel: str) -> Any:
-    if ax is None:
-        try:
-            from matplotlib import pyplot
-        except ImportError as error:
-            raise ImportError("Plots need matplotlib; install glmle with its 'plot' extra.") from error
-        ax = pyplot.subplots(layout="constrained")[1]
-    ax.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel))
-    return ax
+class Series(NamedTuple):
+    """The fitted rows that one colour shows."""
+
+    part: Part
+    # Where they stand among all the fitted rows.
+    rows: Any
+    group: str
+    label: str | None
+    color: Any
 
 
-def _literal(name: Any) -> str:
-    return str(name).replace("$", r"\$")
+def split(fit: Fit, what: str, by: Any, label: Any, color: Any) -> list[Series]:
+    """A series for each group of `by`."""
+    part, grouping = fit.spec.dataset.only_part(what), scenarios.bind_over(fit.spec.dataset, by, "by")
+    if not grouping.keys:
+        return [Series(part, slice(None), "", drawing.series_label(label), drawing.series_colors(color, 1, what)[0])]
+    labels = scenarios.group_labels(part.reading.table, grouping)
+    groups, series = scenarios.group_rows(labels), []
+    colors = drawing.series_colors(color, len(groups), f"by={grouping.name}")
+    if not groups:
+        raise DataError(f"by={grouping.name} is missing in every row.")
+    for values, own_color in zip(scenarios.in_order(list(groups), labels), colors):
+        group = ", ".join(f"{key.text}={value_text(value)}" for key, value in zip(grouping.keys, values))
+        rows = groups[values]
+        series.append(
+            Series(scenarios.some_rows(part, rows), rows, group, drawing.series_label(label, group), own_color)
+        )
+    return series
 
 
-def _intervals(ax: Any, labels: Sequence[Any], middle: Array, lower: Array, upper: Array) -> None:
-    """One horizontal interval for each label, from the top down."""
-    places, finite = -np.arange(len(labels)), np.isfinite(middle)
-    ax.hlines(places[finite], lower[finite], upper[finite], color="C0")
-    ax.plot(middle[finite], places[finite], "o", color="C0")
-    marks = ["" if ok else " (not estimated)" if np.isnan(x) else f" ({x:+})" for ok, x in zip(finite, middle)]
-    ax.set_yticks(places, [_literal(label) + mark for label, mark in zip(labels, marks)])
-    ax.set_ylim(-len(labels) + 0.5, 0.5)
+def coefficients(estimates: pd.DataFrame, alpha: float, ratio: str | None, ax: Any, label: Any, color: Any) -> Any:
+    """With the name of a `ratio`, the axis is logarithmic."""
+    ax = drawing.axes(ax, f"{(ratio or 'estimate').capitalize()}, with its {100 * (1 - alpha):g}% interval", "")
+    if ratio:
+        ax.set_xscale("log")
+    ax.axvline(1 if ratio else 0, **drawing.GUIDE)
+    numbers = estimates[["estimate", "lower", "upper"]].to_numpy().T
+    drawing.intervals(ax, list(estimates.index), *numbers, label=drawing.series_label(label), color=color)
+    if ratio:
+        _plain_log_ticks(ax)
+    return drawing.finished(ax)
 
 
-def coefficients(estimates: pd.DataFrame, alpha: float, ax: Any) -> Any:
-    ax = _axes(ax, f"Estimate, with its {100 * (1 - alpha):g}% interval", "")
-    ax.axvline(0, color="0.6", linewidth=0.8)
-    _intervals(ax, list(estimates.index), *estimates[["estimate", "lower", "upper"]].to_numpy().T)
-    return ax
+def _plain_log_ticks(ax: Any) -> None:
+    """0.5, 1 and 2, where matplotlib would write powers of ten."""
+    from matplotlib import ticker
+
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    multiples = (1, 2, 5) if decades < 3.5 else (1,)
+    ax.xaxis.set_major_locator(ticker.AutoLocator() if decades < 1 else ticker.LogLocator(subs=multiples))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
 
 
-def residuals(linear: Array, quantile: Array, label: str, kind: str, ax: Any) -> Any:
+def residuals(linear: Array, values: Array, name: str, kind: str, series: list[Series], ax: Any) -> Any:
     check_choice("kind", kind, ["fitted", "qq"])
+    ax = drawing.axes(ax, "Normal quantile" if kind == "qq" else "Linear predictor", name)
     if kind == "qq":
-        ax = _axes(ax, "Normal quantile", label)
-        x, y = special.ndtri((np.arange(len(quantile)) + 0.5) / len(quantile)), np.sort(quantile)
-        ax.axline((0, 0), slope=1, color="0.6", linewidth=0.8)
+        ax.axline((0, 0), slope=1, **drawing.GUIDE)
     else:
-        ax = _axes(ax, "Linear predictor", label)
-        finite = np.isfinite(linear) & np.isfinite(quantile)
-        order = np.argsort(linear[finite])
-        x, y = linear[finite][order], quantile[finite][order]
-        bins = np.array_split(np.arange(len(x)), max(min(len(x) // 25, 20), 1))
-        ax.axhline(0, color="0.6", linewidth=0.8)
-        ax.plot([x[each].mean() for each in bins], [y[each].mean() for each in bins], color="C3", label="Binned mean")
-        ax.legend()
-    # Of very many rows, both ends of the range are shown in full and the middle is thinned.
-    step = len(x) // MOST_POINTS + 1
-    shown = np.flatnonzero((np.arange(len(x)) % step == 0) | (np.abs(y) > 3))
-    ax.scatter(x[shown], y[shown], s=10, alpha=0.5, linewidths=0)
-    return ax
+        ax.axhline(0, **drawing.GUIDE)
+    for each in series:
+        x, y, weights = linear[each.rows], values[each.rows], curves.weights_of(each.part.rows)
+        if kind == "qq":
+            x, y = special.ndtri((np.arange(len(y)) + 0.5) / len(y)), np.sort(y)
+            (line,) = ax.plot([], [], "o", markersize=4, color=each.color, label=each.label)
+        else:
+            finite = np.isfinite(x) & np.isfinite(y)
+            x, y, weights = x[finite], y[finite], weights[finite]
+            bins = curves.quantile_bins(x, max(min(len(x) // 25, 20), 1))
+            means = (np.bincount(bins, weights * column) / np.bincount(bins, weights) for column in (x, y))
+            (line,) = ax.plot(*means, "o-", markersize=4, color=each.color, label=each.label or "Binned mean")
+            line.set_markeredgecolor("black")
+        # Of very many rows, both ends of the range are shown in full and the middle is thinned.
+        shown = (np.arange(len(x)) % (len(x) // MOST_POINTS + 1) == 0) | (np.abs(y) > 3)
+        faintness = 0.6 if kind == "qq" else np.clip(10 / np.sqrt(shown.sum() + 1), 0.07, 0.35)
+        ax.scatter(x[shown], y[shown], s=10, alpha=faintness, linewidths=0, color=line.get_color())
+    return drawing.finished(ax)
 
 
-def survival(fit: Fit, by: str | None, ax: Any) -> Any:
-    distribution, dataset = fit.spec.distribution, fit.spec.dataset
-    if not isinstance(distribution, CensoredDistribution):
-        raise DataError("plot_survival is for models of a continuous response.")
-    part = dataset.only_part("plot_survival")
-    rows, table = part.rows, part.reading.table
-    if fit.tally.get("left") or fit.tally.get("interval") or "truncate_right" in rows.response:
-        raise DataError("A Kaplan-Meier curve needs rows that are exact or censored on the right, and no others.")
-    if by is not None and by not in table:
-        raise DataError(f"The data have no column {by!r}.")
-    times, died = rows.response["lower"], rows.response["lower"] == rows.response["upper"]
-    entries = for_each_row(rows.response.get("truncate_left", -np.inf), rows.size)
-    weights = for_each_row(rows.weighted(1.0), rows.size)
-    codes, labels = (np.zeros(rows.size), [None]) if by is None else pd.factorize(table.values(by), sort=True)
-    if len(labels) > 10:
-        raise DataError(f"{by} has {len(labels)} values, too many curves to tell apart; the limit is 10.")
-    ax = _axes(ax, dataset.recipe.variables[dataset.recipe.response[0]].expression.text, "Survival")
-    for code, label in enumerate(labels):
-        members = np.flatnonzero(codes == code)
-        # With delayed entry, both curves are conditional on reaching the first entry.
-        first = max(entries[members].min(), 0 if distribution.law.positive else times[members].min() - 1e-9)
-        at, curve = _kaplan_meier(times[members], died[members], entries[members], weights[members])
-        name, grid = (
-            "" if label is None else _literal(f"{by} = {label}: "),
-            np.linspace(first, times[members].max(), 120),
-        )
-        steps = (
-            np.concatenate([[first], at, grid[-1:]]),
-            np.concatenate([[1], curve, curve[-1:] if len(curve) else [1]]),
-        )
-        ax.step(*steps, where="post", color=f"C{code}", alpha=0.6, linewidth=1, label=f"{name}Kaplan-Meier")
-        few = rows.take(members[:: len(members) // 2_000 + 1])
-        with np.errstate(all="ignore"):
-            etas = fit.estimate.etas(few, fit.estimate.coordinates.load(few), fitted=True)
-            etas[0] = for_each_row(etas[0], few.size)
-            fitted = np.array([few.total(distribution.quantity("survival", etas, {"time": time})) for time in grid])
-        ax.plot(
-            grid,
-            fitted / (fitted[0] if np.isfinite(entries[members].min()) else few.total(1.0)),
-            color=f"C{code}",
-            label=f"{name}fitted",
-        )
-    ax.set_ylim(0, 1.02)
-    ax.legend()
-    return ax
+def _mean_range(fit: Fit, series: list[Series]) -> Any:
+    """The bounds of the mean, if the response is a single number."""
+    distribution = fit.spec.distribution
+    known = "mean" in distribution.quantities and "y" in series[0].part.rows.response
+    return distribution.quantity_range("mean", {}) if known else None
 
 
-def _kaplan_meier(times: Array, died: Array, entries: Array, weights: Array) -> tuple[Array, Array]:
-    """statsmodels' estimator cannot take weights together with delayed entry."""
-    at, which = np.unique(times[died], return_inverse=True)
-
-    def weight_before(values: Array) -> Array:
-        order = np.argsort(values)
-        return np.concatenate([[0], np.cumsum(weights[order])])[np.searchsorted(values[order], at)]
-
-    deaths = np.bincount(which, weights[died], len(at))
-    at_risk = np.maximum(weight_before(entries) - weight_before(times), deaths)
-    return at, np.cumprod(1 - deaths / at_risk)
-
-
-def _span(fit: Fit, position: int, reach: float, count: int, include: Any = ()) -> Array:
-    best = fit.estimate.params[position]
-    if not np.isfinite(best):
-        raise DataError(f"{fit.spec.names[position]} has no finite estimate to plot around.")
-    error = Profile(fit, position).error
-    ends = [best - reach * error, best + reach * error, *include]
-    margin = 0.05 * np.ptp(ends) if len(include) else 0
-    return np.linspace(min(ends) - margin, max(ends) + margin, count)
+def calibration(fit: Fit, series: list[Series], bins: int, alpha: float, ax: Any) -> Any:
+    check_alpha(alpha)
+    if _mean_range(fit, series) != (0, 1):
+        raise DataError("plot_calibration is for models of a binary response or a proportion.")
+    if not isinstance(bins, int | np.integer) or bins < 1:
+        raise DataError(f"bins must be a positive whole number, not {bins!r}.")
+    ax = drawing.axes(ax, "Predicted probability", "Observed share")
+    for each in series:
+        predicted, share, size = curves.calibration(fit, each.part, bins)
+        (line,) = ax.plot(predicted, share, "o", color=each.color, label=each.label)
+        if fit.spec.distribution.is_discrete:
+            ax.vlines(predicted, *proportion_confint(share * size, size, alpha, "wilson"), color=line.get_color())
+    ax.axline((predicted[0], predicted[0]), slope=1, zorder=1, **drawing.GUIDE)
+    return drawing.finished(ax)
 
 
-def _slice(fit: Fit, positions: Sequence[int], points: Array) -> Array:
-    """The log-likelihood with some parameters moved and the others at their estimates."""
-    estimate, function = fit.estimate, fit.spec.function
-
-    def value(point: Array) -> float:
-        params = estimate.solution.copy()
-        params[list(positions)] = point
-        if function is not None:
-            return function.value(params)
-        return fit.likelihood.value(estimate.coordinates.theta(params))
-
-    with np.errstate(all="ignore"):
-        values = np.array([value(point) for point in points])
-    return np.where(np.isfinite(values), _top(fit) + (values - estimate.value) / fit.dispersion, np.nan)
-
-
-def _top(fit: Fit) -> float:
-    """A quasi-likelihood has no level, so it is drawn from a maximum of 0."""
-    return fit.llf if np.isfinite(fit.llf) else 0.0
-
-
-def _mark(ax: Any, *place: float) -> None:
-    ax.plot(*place, "o", color="C3", label="Estimate", zorder=3)
-    ax.legend()
-
-
-def loglike(fit: Fit, position: int, values: Any, ax: Any) -> Any:
-    surface = fit.estimate.surface
-    if values is None and surface is not None and len(surface[0]) == 1:
-        order = np.argsort(surface[0][0])
-        values, heights = surface[0][0][order], _top(fit) + (surface[1][order] - fit.estimate.value) / fit.dispersion
-    else:
-        values = _span(fit, position, 4, 101) if values is None else np.asarray(values, dtype=float)
-        heights = _slice(fit, [position], values[:, None])
-    ax = _axes(ax, fit.spec.names[position], "Log-likelihood")
-    ax.plot(values, heights)
-    _mark(ax, fit.estimate.params[position], _top(fit))
-    return ax
-
-
-def contour(fit: Fit, positions: Sequence[int], path: Array, ax: Any) -> Any:
-    path = path[np.isfinite(path).all(axis=1)]
-    x, y = (_span(fit, j, 4, 41, path[:, k]) for k, j in enumerate(positions))
-    heights = _slice(fit, positions, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).reshape(len(y), len(x))
-    ax = _axes(ax, *(fit.spec.names[j] for j in positions))
-    drops = np.geomspace(0.5, max(np.nanquantile(_top(fit) - heights, 0.85), 2), 8)
-    lines = ax.contour(x, y, heights, _top(fit) - drops[::-1], colors="0.5", linewidths=0.8, linestyles="solid")
-    ax.clabel(lines, fmt="%.1f", fontsize=7)
-    ax.plot(*path.T, ".-", label=f"Path ({fit.estimate.method})")
-    _mark(ax, *fit.estimate.params[list(positions)])
-    return ax
-
-
-def profile(fit: Fit, position: int, alpha: float, ax: Any) -> Any:
-    curve, best = Profile(fit, position), fit.estimate.params[position]
-    ends = np.array(curve.interval(alpha))
-    anchors = [x for x in (*ends, best) if np.isfinite(x)]
-    if not anchors:
-        raise DataError(f"{fit.spec.names[position]} is undetermined, so it has no profile.")
-    margins = np.where(np.isfinite(ends), 0.2, 2.0) * (np.ptp(anchors) or 20 * curve.error)
-    values = np.linspace(min(anchors) - margins[0], max(anchors) + margins[1], 41)
-    drops = np.array([curve.drop(value) for value in values])
-    ax = _axes(ax, fit.spec.names[position], "Profile log-likelihood")
-    ax.plot(values, _top(fit) - np.where(np.isfinite(drops), drops, np.nan))
-    ax.axhline(_top(fit) - special.chdtri(1, alpha) / 2, color="0.6", linestyle="--", linewidth=0.8)
-    shaded = np.clip(ends, values[0], values[-1])
-    ax.axvspan(*shaded, alpha=0.15, linewidth=0, label=f"{100 * (1 - alpha):g}% interval")
-    if np.isfinite(best):
-        _mark(ax, best, _top(fit))
-    ax.legend()
-    return ax
+def rootogram(fit: Fit, series: Series, highest: int | None, ax: Any) -> Any:
+    bounds = _mean_range(fit, [series])
+    if not fit.spec.distribution.is_discrete or fit.spec.free_dispersion or bounds is None or bounds[1] < np.inf:
+        raise DataError("plot_rootogram is for models that give the probability of each count.")
+    y = series.part.rows.response["y"]
+    if highest is None:
+        highest = min(y.max(), 1.25 * np.quantile(y, 0.99) + 2)
+    if not y.min() <= highest < np.inf:
+        raise DataError(f"highest={highest} must be finite, and at least the lowest count, {y.min():g}.")
+    # The model may expect counts below any that occur.
+    lowest = max(np.floor(y.min() - (highest - y.min()) / 4 - 1), 0)
+    width = np.ceil((highest + 1 - lowest) / MOST_BARS)
+    edges = np.arange(lowest, np.floor(highest) + width + 1, width)
+    observed, expected = np.sqrt(curves.count_frequencies(fit, series.part, edges))
+    middles = edges[:-1] + (width - 1) / 2
+    ax = drawing.axes(ax, "Count", "Square root of frequency")
+    (line,) = ax.plot(middles, expected, "o-", markersize=4, color=series.color, label=series.label or "Expected")
+    named = None if series.label else "Observed"
+    ax.bar(middles, observed, 0.85 * width, expected - observed, color=line.get_color(), alpha=0.3, label=named)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.autoscale_view()
+    ax.locator_params("x", integer=True)
+    return drawing.finished(ax)

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from glmle.errors import DataError, suggestion
-from glmle.report.margins import Margins
-from glmle.report.notes import censoring_counts
+from glmle.arrays import as_list
+from glmle.errors import DataError, check_choice, suggestion
+from glmle.inference.wald import check_alpha
+from glmle.report.table_columns import STATISTICS, Column, Entry
 from glmle.report.text_table import TextTable, number
 
 STARS = (0.1, 0.05, 0.01)
+USUAL_STATISTICS = ("model", "response", "nobs", "censoring", "llf", "aic", "covariance")
+CENSORING = ["Uncensored", "Left-censored", "Right-censored", "Interval-censored"]
+
+# A stub, then a cell for each column.
+Line = list[str]
 
 
 def table(
@@ -20,81 +27,197 @@ def table(
     names: Sequence[str] | None = None,
     *,
     digits: int = 3,
-    stars: bool = True,
-    keep: Sequence[str] | None = None,
+    stars: bool | Sequence[float] = True,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
     title: str = "",
+    ratios: bool | str | Sequence[bool | str] = False,
+    intervals: bool = False,
+    alpha: float = 0.05,
+    statistics: str | Sequence[str] = USUAL_STATISTICS,
+    rows: Mapping[str, Any] | None = None,
 ) -> TextTable:
-    """Set several fits side by side, with standard errors in brackets.
+    """Set several fits side by side, with standard errors or intervals under the estimates.
+
+    Each further equation has a block of its own, and a constant scale, shape or correlation is on its own scale.
 
     Parameters
     ----------
-    fits : list or dict of MLEResults or Margins
-        The keys of a dict head the columns.
+    fits : list or dict
+        Fits, their margins or marginal effects, or statsmodels' fits. The keys of a dict head the columns.
     names : list of str, optional
         Headings for the columns, by default (1), (2) and so on.
     digits : int
         Decimals to show. A number too small for them gets an exponent.
-    stars : bool
-        Mark p-values below 0.1, 0.05 and 0.01.
-    keep : list of str, optional
-        The parameters to show, in this order.
+    stars : bool or list of float
+        The p-values below which an estimate earns another star; by default 0.1, 0.05 and 0.01.
+    keep, drop : list of str, optional
+        The parameters to show, in this order, or to leave out. A term stands for its columns, and an equation for its
+        block. A name without an equation's prefix applies to every equation but that of a scale or shape.
     rename : dict, optional
-        Labels for parameters. They stay text in every format.
+        Labels for parameters, equations, responses and the rows at the foot. They stay text in every format.
     title : str
+    ratios : bool or "hazard", or a list with one for each column
+        Show `MLEResults.ratios` in place of coefficients, with their intervals.
+    intervals : bool
+        Show intervals in place of standard errors.
+    alpha : float
+        One minus the level of the intervals.
+    statistics : list of str
+        The rows at the foot: any of ``"model"``, ``"response"``, ``"nobs"``, ``"censoring"``, ``"df_model"``,
+        ``"df_resid"``, ``"llf"``, ``"llnull"``, ``"aic"``, ``"bic"``, ``"deviance"``, ``"prsquared"``, ``"rsquared"``,
+        ``"rsquared_adj"``, ``"model_test"`` and ``"covariance"``.
+    rows : dict, optional
+        More rows for the foot: each label, with a value for each column or one for all.
 
     Returns
     -------
     statsmodels.iolib.table.SimpleTable
-        With ``as_text()``, ``as_html()``, ``as_latex()`` and ``as_csv()``. It gives each fit's observations,
-        censoring counts, log-likelihood, AIC and kind of covariance. The LaTeX needs the booktabs package.
+        With ``as_text()``, ``as_html()``, ``as_latex()`` and ``as_csv()``. The LaTeX needs the booktabs package.
     """
     if isinstance(fits, Mapping):
-        names, fits = names or list(fits), list(fits.values())
-    shown = [fits] if hasattr(fits, "summary_frame") else list(fits)
-    fits = [each.results if isinstance(each, Margins) else each for each in shown]
-    if not fits or not all(hasattr(fit, "_fit") for fit in fits):
-        raise DataError("table needs a list of glmle fits, or of their marginal effects.")
-    headers = [f"({k + 1})" for k in range(len(fits))] if names is None else [str(name) for name in names]
+        names, fits = list(fits) if names is None else names, list(fits.values())
+    fits = list(fits) if np.iterable(fits) else [fits]
+    if not fits:
+        raise DataError("table needs at least one fit.")
+    headers = [f"({k + 1})" for k in range(len(fits))] if names is None else list(map(str, as_list(names)))
     if len(headers) != len(fits):
         raise DataError(f"table has {len(fits)} fits, but {len(headers)} names.")
-    frames = [each.summary_frame() for each in shown]
-    # Scales and shapes follow all the coefficients.
-    later = {
-        name for fit in fits for name in fit.model.exog_names[fit._fit.estimate.coordinates.param_slices[0].stop :]
-    }
-    parameters = sorted(dict.fromkeys(name for frame in frames for name in frame.index), key=lambda name: name in later)
-    for name in [*(keep or ()), *(rename or ())]:
-        if name not in parameters:
-            raise DataError(f"No fit has a parameter {name!r}.{suggestion(name, parameters)}")
+    check_alpha(alpha)
+    keep, drop, statistics = as_list(keep), as_list(drop), as_list(statistics)
+    levels, labels = _star_levels(stars), {name: str(label) for name, label in (rename or {}).items()}
+    ratios = _for_each_column("ratios", ratios, len(fits))
+    intervals = intervals or any(ratios)
+    columns = [Column.of(fit, kind, alpha, {*keep, *labels}) for fit, kind in zip(fits, ratios)]
 
-    stubs, cells = [], []
-    for name in keep or parameters:
-        entries = [_entry(frame.loc[name], digits, stars) if name in frame.index else ("", "") for frame in frames]
-        stubs += [str((rename or {}).get(name, name)), ""]
-        cells += [list(line) for line in zip(*entries)]
-    facts = [_facts(fit, digits) for fit in fits]
-    order = ["Model", "Response", "N", "Uncensored", "Left-censored", "Right-censored", "Interval-censored"]
-    for label in [*order, "Log-likelihood", "AIC", "Covariance"]:
-        if any(label in each for each in facts):
-            stubs.append(label)
-            cells.append([each.get(label, "") for each in facts])
-    notes = ["Standard errors in parentheses." + (" * p<0.1, ** p<0.05, *** p<0.01" if stars else "")]
-    return TextTable(cells, headers, stubs, title, notes, aligns="c", rule_before=2 * len(keep or parameters))
+    entries = list(dict.fromkeys(entry for column in columns for entry in column.entries))
+    foot = _foot(columns, statistics, rows or {}, digits, labels)
+    known = {name for entry in entries for name in (entry.name, entry.row, entry.block)} | {line[0] for line in foot}
+    for name in labels.keys() - known - {column.response for column in columns}:
+        raise DataError(f"No fit has a parameter {name!r}.{suggestion(name, filter(None, known))}")
+    cells = [
+        {entry.place: _cell(numbers, digits, levels, intervals) for entry, numbers in zip(each.entries, each.numbers)}
+        for each in columns
+    ]
+    lines, rules = _body(_chosen(entries, keep, drop), cells, labels)
+    rules.append(len(lines))
+    lines += [[labels.get(stub, stub), *texts] for stub, *texts in foot]
+
+    legend = f"{100 * (1 - alpha):g}% intervals in brackets." if intervals else "Standard errors in parentheses."
+    legend += ",".join(f" {'*' * count} p<{level:g}" for count, level in enumerate(levels, 1))
+    notes = [legend, *_notes(columns, headers, statistics)]
+    rules = [rule for rule in rules if 0 < rule < len(lines)]
+    return TextTable([line[1:] for line in lines], headers, [line[0] for line in lines], title, notes, "c", rules)
 
 
-def _entry(row: Any, digits: int, stars: bool) -> tuple[str, str]:
-    if np.isnan(row["estimate"]):
+def _for_each_column(what: str, values: Any, count: int) -> list[Any]:
+    if isinstance(values, str) or not np.iterable(values):
+        return [values] * count
+    if len(values := list(values)) != count:
+        raise DataError(f"{what} has {len(values)} values for {count} columns.")
+    return values
+
+
+def _star_levels(stars: Any) -> list[float]:
+    levels = list(STARS) if stars is True else [] if stars is False else as_list(stars)
+    if not all(isinstance(level, float) and 0 < level < 1 for level in levels):
+        raise DataError(f"stars takes True, False or p-values such as [0.05, 0.01, 0.001], not {stars!r}.")
+    return sorted(levels, reverse=True)
+
+
+def _matching(name: str, entries: list[Entry]) -> list[Entry]:
+    def names_of(entry: Entry) -> set[str | None]:
+        texts = [entry.name] if entry.role == "spread" else [entry.name, entry.row]
+        return {entry.block, *texts, *(re.sub(r"\[.*?\](?=:|$)", "", text) for text in texts)}
+
+    found = [entry for entry in entries if name in names_of(entry)]
+    if not found:
+        raise DataError(f"No fit has a parameter {name!r}.{suggestion(name, [entry.name for entry in entries])}")
+    return found
+
+
+def _chosen(entries: list[Entry], keep: list[str], drop: list[str]) -> list[Entry]:
+    dropped = {entry for name in drop for entry in _matching(name, entries)}
+    kept = [entry for name in keep for entry in _matching(name, entries)] if keep else entries
+    chosen = {entry.place: entry for entry in kept if entry not in dropped}
+    if not chosen:
+        raise DataError("keep= and drop= leave no parameter to show.")
+    # The formula's own coefficients come first, and scales and shapes follow them all.
+    return list(chosen.values()) if keep else sorted(chosen.values(), key=Entry.rank)
+
+
+def _cell(numbers: Sequence[float], digits: int, levels: list[float], intervals: bool) -> tuple[str, str]:
+    estimate, error, pvalue, lower, upper = numbers
+    if np.isnan(estimate):
         return "NA", ""
-    marks = "*" * sum(row["pvalue"] < bound for bound in STARS) if stars else ""
-    return number(row["estimate"], digits) + marks, "" if np.isnan(row["se"]) else f"({number(row['se'], digits)})"
+    marked = number(estimate, digits) + "*" * sum(pvalue < level for level in levels)
+    if intervals:
+        return marked, "" if np.isnan(lower) else f"[{number(lower, digits)}, {number(upper, digits)}]"
+    return marked, "" if np.isnan(error) else f"({number(error, digits)})"
 
 
-def _facts(results: Any, digits: int) -> dict[str, str]:
-    facts = {"Model": results.model.title, "Covariance": results.cov_description.removesuffix(" information")}
-    if results._fit.spec.function is None:
-        facts |= {"Response": results.model.endog_names, "N": str(results.nobs)}
-        facts |= {kind: str(count) for kind, count in censoring_counts(results._fit).items()}
-    if not np.isnan(results.llf):
-        facts |= {"Log-likelihood": number(results.llf, digits), "AIC": number(results.aic, digits)}
-    return facts
+def _body(
+    entries: list[Entry], cells: list[dict[Any, tuple[str, str]]], labels: Mapping[str, str]
+) -> tuple[list[Line], list[int]]:
+    """Two lines for each entry, block by block; and where each block starts."""
+    headed = any(entry.block is not None for entry in entries)
+    blocks: dict[Any, list[Entry]] = {}
+    for entry in entries:
+        blocks.setdefault((entry.block, headed and entry.role == "ancillary"), []).append(entry)
+    lines: list[Line] = []
+    starts = []
+    for (block, _), members in blocks.items():
+        starts.append(len(lines))
+        if block is not None:
+            lines.append([labels.get(block, block), *[""] * len(cells)])
+        for entry in members:
+            above, below = zip(*(column.get(entry.place, ("", "")) for column in cells))
+            # The intercept of a scale's equation goes by that equation's name, whose label heads the block.
+            label = labels.get(entry.row if entry.name == block else entry.name, labels.get(entry.row, entry.row))
+            lines += [["  " * (block is not None) + label, *above], ["", *below]]
+    return lines, starts
+
+
+def _foot(
+    columns: list[Column], statistics: list[str], added: Mapping[str, Any], digits: int, labels: Mapping[str, str]
+) -> list[Line]:
+    lines = []
+    if any(column.measure for column in columns):
+        lines.append(["Estimates", *(column.measure or "Coefficient" for column in columns)])
+    for label, values in added.items():
+        values = _for_each_column(f"The row {label!r}", values, len(columns))
+        lines.append([str(label), *(_text(value, digits) for value in values)])
+    for key in statistics:
+        check_choice("statistics", key, STATISTICS)
+        found = [column.statistic(key, digits) for column in columns]
+        stubs = CENSORING if key == "censoring" else []
+        for stub in dict.fromkeys([*stubs, *sorted({stub for each in found for stub in each})]):
+            texts = [each.get(stub, "") for each in found]
+            if any(texts):
+                lines.append([stub, *(labels.get(text, text) if key == "response" else text for text in texts)])
+    certain = [getattr(column.results, "nobs_certain", 0) for column in columns]
+    if any(certain):
+        after = next((k + 1 for k, line in enumerate(lines) if line[0] == "N"), len(lines))
+        lines.insert(after, ["Predicted perfectly", *map(str, certain)])
+    return lines
+
+
+def _text(value: Any, digits: int) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "Yes" if value else "No"
+    return "" if value is None else number(value, digits) if isinstance(value, float) else str(value)
+
+
+def _notes(columns: list[Column], headers: list[str], statistics: list[str]) -> list[str]:
+    """Each note once, with the columns that it concerns. What the foot leaves out but a reader needs is said here."""
+    concerned: dict[str, list[str]] = {}
+    for column, header in zip(columns, headers):
+        notes = list(column.notes)
+        if column.coding and "response" not in statistics:
+            notes.append(f"Response: {column.response}.")
+        if "covariance" not in statistics:
+            notes.append(f"Covariance: {column.covariance}.")
+        for note in notes:
+            concerned.setdefault(note, []).append(header)
+    return [note if len(own) == len(headers) else f"{', '.join(own)}: {note}" for note, own in concerned.items()]

@@ -32,8 +32,13 @@ def escape_latex(text: str) -> str:
 
 
 def _latex_cell(text: str) -> str:
+    text = re.sub(r"(^|(?<=^\{\[\})|(?<=, ))-(?=[\d.]|inf)", "$-$", escape_latex(text))
     # After a line break, LaTeX would take a leading star for its own.
-    return "{}" * text.startswith("*") + re.sub(r"^-(?=[\d.])", "$-$", escape_latex(text))
+    return "{}" * text.startswith("*") + re.sub(r"^  ", r"\\quad ", text)
+
+
+def _html_cell(text: str) -> str:
+    return re.sub("^  ", "&emsp;", html.escape(text))
 
 
 def _csv_cell(text: str, may_be_number: bool = False) -> str:
@@ -71,29 +76,29 @@ class TextTable(SimpleTable):
         title: str = "",
         notes: Sequence[str] = (),
         aligns: str = "r",
-        rule_before: int | None = None,
+        rules_before: Sequence[int] = (),
     ) -> None:
         self._parts, self.notes = (cells, headers, stubs, title), list(notes)
-        self._aligns, self._rule_before = (aligns * len(cells[0]))[: len(cells[0])], rule_before
+        self._aligns, self._rules_before = (aligns * len(cells[0]))[: len(cells[0])], rules_before
         layout = {"header_align": aligns[-1], "colsep": "  ", "table_dec_below": "=", "stubs_align": "l"}
         super().__init__(cells, headers, stubs, title, txt_fmt={"data_aligns": aligns, **layout})
-        if rule_before:
-            self[rule_before].add_format("txt", row_dec_below="-")
+        for row in rules_before:
+            self[row].add_format("txt", row_dec_below="-")
 
     def as_text(self, **formats: Any) -> str:
         return "\n".join([super().as_text(**formats), *self.notes])
 
     def as_html(self, **formats: Any) -> str:
         cells, headers, stubs, title = self._parts
-        headers, stubs, *rows = (texts and [html.escape(text) for text in texts] for texts in (headers, stubs, *cells))
+        headers, stubs, *rows = (texts and list(map(_html_cell, texts)) for texts in (headers, stubs, *cells))
         return SimpleTable(rows, headers, stubs, html.escape(title)).as_html(**formats) + _html_notes(self.notes)
 
     def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
         # statsmodels would escape only some characters, and start a new tabular wherever an alignment changes.
         _, headers, stubs, title = self._parts
         lines = [" & ".join(_latex_cell(str(cell.data)) for cell in row) + r" \\" for row in self]
-        for position in filter(None, [self._rule_before and self._rule_before + 1, 1 if headers else 0]):
-            lines.insert(position, r"\midrule")
+        for position in reversed([0, *self._rules_before] if headers else []):
+            lines.insert(position + 1, r"\midrule")
         columns = ("l" if stubs else "") + self._aligns
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"]
         heading = [escape_latex(title) + r"\par\smallskip"] if title else []

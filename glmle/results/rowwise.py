@@ -7,6 +7,7 @@ from functools import cached_property
 from numbers import Number
 from typing import Any
 
+from glmle.arrays import as_list
 from glmle.design.table import library_of
 from glmle.inference import diagnostics
 from glmle.inference.effects import Predictions
@@ -14,10 +15,6 @@ from glmle.inference.prediction import predict, predict_with_errors
 from glmle.report.estimates import Prediction
 from glmle.report.margins import Heading, Margins
 from glmle.results.core import Estimates
-
-
-def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _where(at: Any, options: Mapping[str, Any]) -> str:
@@ -81,9 +78,10 @@ class RowWise(Estimates):
             Set each of these to each of its levels, in every row. A numeric one may have up to 20 values.
         at : {"overall", "mean"} or dict
             Leave the other variables as they are; or put them at their means, with factors at their shares; or set
-            some to a value or to each of a list, the last varying fastest.
-        over : str or list of str, optional
-            Average within the groups that these columns, or expressions in them, make.
+            some to a value or to each of a list, the last varying fastest. A prediction's option, such as
+            ``time``, may be among them.
+        over : optional
+            Average within the groups of a column, an expression or an array, or of a list of them together.
         which : str
             The prediction; see `predict`.
         **options
@@ -96,7 +94,7 @@ class RowWise(Estimates):
         predictions = Predictions(self._fit, which, options, over)
         quantity = predictions.quantities[0]
         bounds = quantity.distribution.quantity_range(quantity.which, {}) if quantity.predictor is None else None
-        averages = predictions.margins([] if variables is None else _listed(variables), at)
+        averages = predictions.margins(as_list(variables), at)
         return Margins(self, averages, Heading("margin", quantity.which, _where(at, options)), bounds)
 
     def get_margeff(
@@ -132,7 +130,7 @@ class RowWise(Estimates):
         Margins
         """
         predictions = Predictions(self._fit, which, options, over)
-        averages = predictions.marginal_effects(None if variables is None else _listed(variables), at, method, dummy)
+        averages = predictions.marginal_effects(None if variables is None else as_list(variables), at, method, dummy)
         heading = Heading(f"{method[:2]}/{method[2:]}", predictions.quantities[0].which, _where(at, options))
         return Margins(self, averages, heading)
 
