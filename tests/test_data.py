@@ -179,18 +179,11 @@ def test_success_label(data, labels, success):
         (glmle.Logit, "binary ~ np.sqrt(x)", {}, r"sqrt\(x\) is not a number in rows"),
         (glmle.Logit, "binary ~ log(hours)", {}, r"log\(hours\) is infinite"),
         (glmle.Logit, "binary ~ I(x * 1e200)", {}, "Change its units"),
-        (glmle.Logit, "binary ~ date", {}, "date has dtype datetime"),
         (glmle.Logit, "binary ~ mixed", {}, "mixes numbers with text"),
-        (glmle.Logit, "binary ~ x | g", {}, "no '|'"),
-        (glmle.Logit, "binary ~ x", {"subset": "k > 2 & flag"}, "bind before comparisons"),
-        (glmle.Logit, "binary ~ I(k == 2 | flag)", {}, "bind before comparisons"),
-        (glmle.Logit, "binary ~ x", {"subset": "(k & 1) == 1 and flag"}, "Write conditions as"),
+        (glmle.Logit, "binary ~ x | g", {}, r"no part after '\|'"),
         (glmle.Logit, "binary ~ x", {"subset": pl.col("x") > 0}, "polars expression"),
-        (glmle.Logit, "binary ~ ph.ecog", {}, r"Q\('ph.ecog'\)"),
         (glmle.Censored, "time ~ x", {"truncate_left": "time"}, "at or below its truncation bound"),
-        (glmle.Logit, "binary ~ .", {}, "name each column"),
         (glmle.Logit, "binary ~ x +", {}, "cannot be read"),
-        (glmle.Logit, "binary ~ factor(k)", {}, r"C\(x\)"),
         (glmle.Logit, "binary ~ C(g, Treatment('q'))", {}, "contrasts of C"),
         (glmle.Logit, "binary ~ C(g, levels=['a', 'b'])", {}, "does not know, 'c'"),
         (glmle.Logit, "~ x", {}, "no response"),
@@ -216,11 +209,7 @@ def test_success_label(data, labels, success):
     ],
 )
 def test_bad_input_names_its_cause(data, cls, formula, options, message):
-    data = data.assign(
-        gap=data.x.where(data.index != 3), void=np.nan, date=pd.Timestamp("2020"), mixed=[1, "n/a"] * 150
-    )
-
-    data["ph.ecog"] = data.k
+    data = data.assign(gap=data.x.where(data.index != 3), void=np.nan, mixed=[1, "n/a"] * 150)
 
     with pytest.raises(glmle.DataError, match=message):
         cls.from_formula(formula, data, **options).fit()

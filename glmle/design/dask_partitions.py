@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import dask
-import dask.dataframe
 from tqdm.auto import tqdm
 
 from glmle.design.partitions import Item, Partitions, Result
@@ -64,16 +65,30 @@ class Progress:
             bar.close()
 
 
-class DaskPartitions(Partitions[Item]):
-    in_memory = False
+class _Check(NamedTuple):
+    """A step that looks at a partition, and passes it on."""
 
-    def __init__(
-        self, items: list[Any], steps: tuple[Callable[[Any], Any], ...] = (), progress: Progress | None = None
-    ) -> None:
-        self.items, self.steps, self.progress = items, steps, progress or Progress()
+    look: Callable[[Any], None]
+
+    def __call__(self, item: Any) -> Any:
+        self.look(item)
+        return item
+
+
+class DaskPartitions(Partitions[Item]):
+    in_memory, check = False, None
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.items, self.progress = frame, frame.to_delayed(), Progress()
+        self.steps: tuple[Callable[[Any], Any], ...] = ()
 
     def map(self, function: Callable[[Item], Result]) -> Partitions[Result]:
-        return DaskPartitions(self.items, (*self.steps, function), self.progress)
+        mapped: Any = copy(self)
+        mapped.steps += (function,)
+        return mapped
+
+    def checked(self, look: Callable[[Item], None]) -> Partitions[Item]:
+        return self.map(_Check(look))
 
     def _tasks(self, function: Callable[[Item], Any]) -> list[Any]:
         # All the steps make one task, so that a partition's rows never leave its worker.
@@ -90,5 +105,21 @@ class DaskPartitions(Partitions[Item]):
             yield from dask.compute(*tasks[first : first + STREAMED_AT_ONCE])
 
     def rowwise(self, function: Callable[[Item], Any]) -> Any:
-        tasks = self._tasks(function)
-        return dask.dataframe.from_delayed(tasks, meta=tasks[0].compute().iloc[:0], verify_meta=False)
+        # Only a result made from the frame itself is matched with it partition by partition, whatever its index.
+        # Dask may then regroup the partitions, which a check would not recognise.
+        run = partial(_run, (*(step for step in self.steps if not isinstance(step, _Check)), function))
+        meta = self._tasks(function)[0].compute().iloc[:0]
+        return self.frame.map_partitions(_Task(run), meta=meta, enforce_metadata=False)
+
+
+class _Task:
+    """A function with a name of its own, so that Dask need not hash the model inside it."""
+
+    def __init__(self, run: Callable[[Any], Any]) -> None:
+        self.run, self.token = run, uuid4().hex
+
+    def __call__(self, partition: Any) -> Any:
+        return self.run(partition)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token

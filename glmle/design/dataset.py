@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,13 +14,15 @@ import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import for_each_row
+from glmle.design.mistakes import look_at, refuse_comparisons
 from glmle.design.partitions import Partitions
 from glmle.design.probes import CHANGED, Probe, agree, checksum, fitted_probe, own_code
 from glmle.design.reading import Reading, finish
-from glmle.design.recipe import Recipe, Seen, option_key
+from glmle.design.recipe import Recipe, Seen, option_key, require_row_wise
 from glmle.design.rows import Rows, Sample, add_up
 from glmle.design.table import Table
 from glmle.design.values import Values, take_values
+from glmle.design.watch import fingerprint, require_known
 from glmle.errors import DataError
 
 WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
@@ -43,6 +46,9 @@ class Outcome:
 
     def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
         """Make the decisions that depend on all the rows."""
+
+    def review_dropped(self, dataset: Dataset) -> None:
+        """Say so if dropping the incomplete rows has changed what kind of sample this is."""
 
     def decisions(self) -> dict[str, Any]:
         """What `settle` decided, as plain data under the names that a saved fit has for it."""
@@ -82,7 +88,7 @@ class _Survey(NamedTuple):
     size: int
     incomplete: int
     weightless: int
-    worst_gap: str
+    gaps: dict[str, int]
     seen: dict[str, Seen]
     outcome: Any
 
@@ -104,6 +110,8 @@ class Dataset:
     probes: dict[str, Probe] = field(default_factory=dict)
     # The answer of `terms_across_rows`, once it is known.
     across_rows: list[str] | None = None
+    # Which column is missing most, and how often.
+    worst_gap: str = ""
 
     @property
     def in_memory(self) -> bool:
@@ -121,15 +129,51 @@ class Dataset:
         if self.source is None:
             raise DataError("This needs the fitted data, which were removed or were on Dask when the fit was saved.")
         if isinstance(self.source, Table):
-            return Partitions([self.source])
+            return Partitions([self.source], self.source.watch and self.source.watch.check)
         return dask_tables(self.source, [*self.recipe.columns, *extra])
+
+    def one_check(self) -> AbstractContextManager[None]:
+        """A stretch of work before which, and not in each of its passes, the data are checked for changes."""
+        watch = self.source.watch if isinstance(self.source, Table) else None
+        return nullcontext() if watch is None else watch.one_check()
 
     def learn(self, terms: Sequence[tuple[tuple[str, ...], ...]], scope: Any) -> None:
         """Find the levels and transforms, lay out these predictors' terms, and check every row."""
-        recipe, outcome, local = self.recipe, self.outcome, self.in_memory
         tables = self.tables()
+        # The columns were read a moment ago.
+        check, tables.check = tables.check, None
+        self._inspect(tables)
+        self._learn(tables, terms, scope)
+        if self.incomplete:
+            self.outcome.review_dropped(self)
+        self.parts.check = check
+
+    def _inspect(self, tables: Partitions[Table]) -> None:
+        """Note the types of the columns, and refuse comparisons that are mistyped, before any row is left out."""
+        expressions, subset, local = self.recipe.expressions, self.recipe.subset, self.in_memory
         if not local:
-            recipe.learn_transforms(tables.map(recipe.read))
+            self.recipe.learn_transforms(tables)
+
+        def look(table: Table) -> list[tuple[Any, ...]]:
+            if subset is not None and not local:
+                require_row_wise(subset, table, "on Dask")
+            return [(*each.column_types(table), look_at(each.comparisons(table))) for each in expressions]
+
+        if not local and all(each.bare for each in expressions):
+            # The types alone are not worth a pass.
+            empty = {name: pd.Series(dtype=dtype) for name, dtype in self.source.dtypes.items()}
+            found = [look(Table.of(pd.DataFrame(empty)))]
+        else:
+            found = list(filter(None, tables.collect(lambda table: table.size and look(table))))
+        for expression, views in zip(expressions, zip(*found)):
+            expression.categories, expression.times, _ = views[0]
+            if len(views) > 1 and any(_differ(categories, expression.categories) for categories, _, _ in views):
+                raise DataError(f"{expression.text} reads categories that differ between partitions. Use categorize().")
+            if not expression.bare:
+                refuse_comparisons(expression.text, [each for *_, comparisons in views for each in comparisons])
+
+    def _learn(self, tables: Partitions[Table], terms: Sequence[tuple[tuple[str, ...], ...]], scope: Any) -> None:
+        recipe, outcome, local = self.recipe, self.outcome, self.in_memory
         readings = tables.map(_reader(recipe, outcome, learn=local))
         surveyed = [*recipe.response, *(name for each in terms for term in each for name in term)]
 
@@ -139,25 +183,38 @@ class Dataset:
                 recipe.require_row_wise(reading.table, "on Dask")
             seen = {key: Seen.of(reading.values[key]) for key in dict.fromkeys(surveyed) if size}
             facts = outcome.survey(reading, recipe.response) if size else None
-            return _Survey(size, reading.incomplete, reading.weightless, reading.worst_gap, seen, facts)
+            return _Survey(size, reading.incomplete, reading.weightless, reading.gaps, seen, facts)
 
         surveys = readings.collect(survey)
         self.size, self.incomplete, self.weightless = add_up(each[:3] for each in surveys)
+        if self.incomplete and (gaps := sum((Counter(each.gaps) for each in surveys), Counter())):
+            ((name, count),) = gaps.most_common(1)
+            self.worst_gap = f"{name} is missing in {count} of {self.size + self.incomplete + self.weightless} rows"
         if not self.size:
-            gap = next((each.worst_gap for each in surveys if each.worst_gap), "")
-            cause = gap or ("every row has a weight of zero" if self.weightless else "the data or subset are empty")
+            cause = self.worst_gap or (
+                "every row has a weight of zero" if self.weightless else "the data or subset are empty"
+            )
             raise DataError(f"There are no rows to fit: {cause}.")
         surveys = [each for each in surveys if each.size]
         seen = {key: Seen.merged(key, [each.seen[key] for each in surveys]) for key in surveys[0].seen}
         outcome.settle(recipe, seen, [each.outcome for each in surveys])
         recipe.lay_out(terms, seen, scope)
         self.parts = readings.map(_encoder(recipe, outcome))
-        self.nobs, weight = add_up(self.parts.collect(lambda part: _totals(part.rows)))
+        totals = self.parts.collect(lambda part: (_totals(part.rows), None if local else _fingerprint(recipe, part)))
+        self.nobs, weight = add_up(each for each, _ in totals)
         self.mass = weight / self.nobs
+        if not local:
+            known = np.array([each for _, each in totals if each[0]])
+            self.parts = self.parts.checked(lambda part: require_known(_fingerprint(recipe, part), known))
 
     def parts_with(self, extra: Iterable[str]) -> Partitions[Part]:
         """The parts, with some more of the frame's columns in their tables."""
-        return self.parts if self.in_memory else self._read_again(extra)
+        extra = () if self.in_memory else set(extra).intersection(self.source.columns).difference(self.recipe.columns)
+        if not extra:
+            return self.parts
+        # With other columns Dask may cut other partitions, so it is the usual ones that are checked for changes.
+        self.parts.collect(lambda part: None)
+        return self._read_again(extra)
 
     def _read_again(self, extra: Iterable[str] = ()) -> Partitions[Part]:
         read = _reader(self.recipe, self.outcome) if self.extract is None else _rereader(self.recipe, self.extract)
@@ -173,7 +230,7 @@ class Dataset:
 
     def only_part(self, what: str) -> Part:
         self.require_memory(what)
-        return self.parts.items[0]
+        return self.parts.collect(lambda part: part)[0]
 
     def tally(self) -> dict[str, int]:
         outcome = self.outcome
@@ -252,7 +309,7 @@ def dask_tables(frame: Any, columns: Iterable[str]) -> Partitions[Table]:
 
     wanted = set(columns)
     names = [name for name in frame.columns if name in wanted] or list(frame.columns[:1])
-    return DaskPartitions(frame[names].to_delayed()).map(Table.of)
+    return DaskPartitions(frame[names]).map(Table.of)
 
 
 def _reader(recipe: Recipe, outcome: Outcome, learn: bool = False) -> Callable[[Table], Reading]:
@@ -288,6 +345,16 @@ def _encoder(recipe: Recipe, outcome: Outcome) -> Callable[[Reading], Part]:
         return Part(reading, rows)
 
     return encode
+
+
+def _differ(first: dict[Any, Any], second: dict[Any, Any]) -> bool:
+    """Whether two partitions' categories differ, if only in their order."""
+    listed = [{name: dtype and dtype.categories.tolist() for name, dtype in each.items()} for each in (first, second)]
+    return listed[0] != listed[1]
+
+
+def _fingerprint(recipe: Recipe, part: Part) -> Array:
+    return fingerprint(part.rows.size, (part.reading.values[key] for key in recipe.variables))
 
 
 def _totals(rows: Rows) -> tuple[int, float]:

@@ -29,7 +29,9 @@ class Equation:
 
     @property
     def null_size(self) -> int:
-        """How many parameters it has in the null model, where a spread is the same in every row."""
+        """How many parameters it has in the null model, where a spread is the same in every row of a stratum."""
+        if self.layout.is_stratified:
+            return len(self.layout.names)
         return int(self.owns_intercept) if self.role == "spread" else len(self.layout.constants)
 
     @property

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.syntax import CONDITION_ADVICE, parse_expression
-from glmle.design.table import Table, library_of
-from glmle.design.transforms import KNOWN, learnt_by
-from glmle.design.values import Labels, Values, as_floats, as_values, plain_array
+from glmle.design import functions, operands, vocabulary
+from glmle.design.functions import KNOWN
+from glmle.design.operands import FLOATS, INTEGERS, NUMBERS
+from glmle.design.operators import COMPARED, OPERATORS
+from glmle.design.syntax import Step, Syntax, parse_expression
+from glmle.design.table import Table
+from glmle.design.tokens import written
+from glmle.design.transforms import PatsyTransform, Transform
+from glmle.design.values import Labels, Values, as_values, is_duration, is_time, plain_array
 from glmle.errors import DataError, suggestion
 
-REASONS = {
-    "truth value of a Series": CONDITION_ADVICE,
-    "outside the outermost knots": "Values lie beyond the fitted range: give bs() wider bounds, or use cr().",
-}
+# To test a function for reading other rows, the rows are dealt into this many pieces, again and again.
+PIECES = 16
 
 
 @dataclass
@@ -29,252 +35,400 @@ class Unavailable:
     reason: str
 
 
+class Labelled(NamedTuple):
+    """Code that goes by another name, as the event of `Surv(time, status)` goes by `status`."""
+
+    text: str
+    code: str
+
+
 class _Captured(Exception):
-    """Carries the arguments of a transform out of the expression that calls it."""
+    """Carries a transform, with its arguments, out of the expression that calls it."""
 
 
-def _transform_class(function: Any) -> Any:
-    return getattr(function, "__patsy_stateful_transform__", None)
+def _transform_of(function: Any) -> Callable[..., Transform] | None:
+    if isinstance(function, type) and issubclass(function, Transform):
+        return function
+    protocol = getattr(function, "__wrapped__", None)
+    return partial(PatsyTransform, protocol) if hasattr(protocol, "memorize_chunk") else None
 
 
 @dataclass
 class Expression:
     text: str
-    # The columns that it reads, by their identifiers in its code. With no code, it is the one column itself.
-    columns: dict[str, str]
+    # The columns that it reads, each by its own name. If it is bare, it is the one column itself.
+    columns: dict[Any, Any]
     bare: bool = False
     is_factor: bool = False
-    # Functions and values from the caller's scope.
+    # What is evaluated, where that is not the text.
+    code: str | None = None
+    # The columns whose missing values it could hide, so that they make a row incomplete whatever it gives.
+    needs: list[Any] = field(default_factory=list)
+    # Values from the caller's scope by name, and functions by "name()".
     scope: dict[str, Any] = field(default_factory=dict)
-    # What the fitted data taught it: each stateful transform's attributes, and each summary of a column.
+    # What the fitted data taught it: the state of each transform and the value of each summary, by `Syntax.keys`;
     transforms: dict[str, Any] = field(default_factory=dict)
-    summaries: dict[int, Any] = field(default_factory=dict)
+    summaries: dict[str, Any] = field(default_factory=dict)
+    # a column's categories where their order matters, or None if it had none; and each "date" or "duration" column.
+    categories: dict[Any, pd.CategoricalDtype | None] = field(default_factory=dict)
+    times: dict[Any, str] = field(default_factory=dict)
 
     @classmethod
     def column(cls, name: str, label: str | None = None) -> Expression:
         return cls(label or name, {name: name}, bare=True)
 
     @classmethod
-    def bind(cls, text: str, table: Table, scope: Any) -> Expression:
+    def bind(cls, text: str | Labelled, table: Table, scope: Any) -> Expression:
         """Look each name up in the table, then the caller's scope. Row-wise values in that scope join the table."""
-        syntax = parse_expression(text)
+        label, code = (text, text) if isinstance(text, str) else text
+        syntax, attributes = parse_expression(code), {}
+        if syntax.paths:
+            outside = [path for path in syntax.paths if path not in table and path.partition(".")[0] not in table]
+            attributes = {path: value for path in outside for value in operands.attribute_in(scope, path)}
+            syntax = parse_expression(code, frozenset([*attributes, *(p for p in syntax.paths if p in table)]))
         if syntax.bare is not None and syntax.bare in table:
-            return cls(text, {syntax.bare: syntax.bare}, True, syntax.is_factor)
-        expression = cls(text, {}, syntax.bare is not None, syntax.is_factor)
-        for identifier, name in syntax.calls.items():
-            function = scope.get(name)
-            if callable(function) and function is not KNOWN.get(name):
-                expression.scope[identifier] = function
-            elif name not in KNOWN:
-                hint = " Write C(x) for a factor." if name == "factor" else suggestion(name, KNOWN)
-                raise DataError(f"{text} calls {name!r}, which is not a known function.{hint}")
-        for identifier, name in syntax.names.items():
-            if name in table:
-                expression.columns[identifier] = name
-            elif name in scope and _is_row_wise(scope[name], table, must_be=expression.bare):
-                table.columns[name] = table.aligned(name, scope[name])
-                expression.columns[identifier] = name
-            elif name in scope:
-                expression.scope[identifier] = _snapshot(scope[name])
-            elif name not in KNOWN:
-                raise _no_column(name, table, text)
-        if not expression.columns and syntax.names and (expression.bare or not expression.scope):
-            unknown = [name for name in syntax.names.values() if name != "np"]
-            if unknown:
-                raise _no_column(unknown[0], table)
+            return cls(label, {syntax.bare: syntax.bare}, True, syntax.is_factor)
+        is_bare = syntax.bare is not None and syntax.bare not in attributes
+        expression = cls(label, {}, is_bare, syntax.is_factor, None if code == label else code)
+        for name in syntax.calls.values():
+            expression._bind_function(name, scope, table)
+        for name in syntax.names.values():
+            if name in attributes:
+                expression.scope[name] = operands.snapshot(attributes[name])
+            else:
+                expression._bind_value(name, scope, table, syntax)
+        expression.needs = expression._hidden_columns()
         return expression
+
+    def _bind_function(self, name: str, scope: Any, table: Table) -> None:
+        function = scope.get(name)
+        if callable(function) and function is not KNOWN.get(name) and not functions.is_known(name, function):
+            self.scope[f"{name}()"] = function
+        elif not callable(KNOWN.get(name)):
+            hint = functions.REMEDIES.get(name) or suggestion(name, functions.FUNCTIONS)
+            if not hint and hasattr(np, name):
+                hint = f" Did you mean 'np.{name}'?"
+            raise DataError(f"{self.text} calls {name!r}, which is not a known function.{hint}")
+
+    def _bind_value(self, name: Any, scope: Any, table: Table, syntax: Syntax) -> None:
+        if name not in table and name in scope and operands.is_row_wise(scope[name], table, must_be=self.bare):
+            table.columns[name] = table.aligned(name, scope[name])
+        if name in table:
+            self.columns[name] = name
+            return
+        value = scope[name] if name in scope else KNOWN.get(name, Unavailable)
+        # A column that is absent may have the name of a built-in or a module, as id, type and time do.
+        is_no_value = name in syntax.operands and (callable(value) or isinstance(value, ModuleType))
+        if value is Unavailable or is_no_value or self.bare:
+            paths = [path for path in syntax.paths if path.startswith(f"{name}.")]
+            raise _no_column(name, table, self.text, paths)
+        if name in scope:
+            self.scope[name] = operands.snapshot(value)
+
+    @property
+    def syntax(self) -> Syntax:
+        dotted = frozenset(name for name in (*self.columns, *self.scope) if isinstance(name, str) and "." in name)
+        return parse_expression(self.code or self.text, dotted)
+
+    def _function(self, name: str) -> Any:
+        return self.scope.get(f"{name}()", KNOWN.get(name))
+
+    def _is_ours(self, step: Step) -> bool:
+        return step.kind == "function" and f"{step.name}()" not in self.scope
+
+    def _hidden_columns(self) -> list[Any]:
+        hidden: set[Any] = set()
+        for step in self.syntax.steps:
+            is_faithful = step.name in functions.FUNCTIONS if self._is_ours(step) else False
+            if not is_faithful and not vocabulary.passes_on_missing(step.kind, step.name):
+                hidden |= step.reads
+        return [name for name in self.unguarded_columns if name in hidden]
+
+    @property
+    def unguarded_columns(self) -> list[Any]:
+        """Those that it does not hand to `fillna` or the like."""
+        guarded = {name for step in self.syntax.steps if step.name in vocabulary.HANDLES_MISSING for name in step.reads}
+        return [name for name in self.columns if name not in guarded]
+
+    def _stateful(self) -> dict[str, Callable[..., Transform]]:
+        """Its transforms by key, innermost first."""
+        if self.bare:
+            return {}
+        syntax = self.syntax
+        found = {syntax.keys[call]: _transform_of(self._function(name)) for call, name in syntax.calls.items()}
+        return {key: transform for key, transform in found.items() if transform is not None}
 
     @property
     def stateful_calls(self) -> list[str]:
-        if self.bare:
-            return []
-        calls = parse_expression(self.text).calls
-        return [key for key, name in calls.items() if _transform_class(self.scope.get(key, KNOWN.get(name)))]
+        return list(self._stateful())
+
+    @property
+    def waits_for_complete_rows(self) -> bool:
+        """Whether it has one of patsy's transforms, which take no missing value."""
+        return not self.bare and not all(getattr(each, "sees_all_rows", False) for each in self._stateful().values())
+
+    @property
+    def learns_before_subset(self) -> bool:
+        """Whether it learns through R's functions, which see every row of the data."""
+        if self.bare or self.waits_for_complete_rows:
+            return False
+        return bool(self._stateful()) or any(name in vocabulary.R_SUMMARIES for name in self.syntax.calls.values())
 
     @property
     def has_summaries(self) -> bool:
-        return not self.bare and parse_expression(self.text).has_summaries
-
-    @property
-    def needed_columns(self) -> list[str]:
-        """The columns whose missing values make a row incomplete."""
-        exempt = () if self.bare else parse_expression(self.text).may_be_missing
-        return [name for name in self.columns.values() if name not in exempt]
+        return not self.bare and bool(self.syntax.summaries)
 
     def evaluate(self, table: Table, *, learn: bool = False) -> Values:
-        """The values for each row. Only with `learn` may it take summaries and transforms from these rows."""
-        for name in self.columns.values():
+        """The values for each row. Only with `learn` may it take summaries from these rows."""
+        for name in self.columns:
             if name not in table:
                 raise _no_column(name, table)
         if self.bare:
-            (name,) = self.columns.values()
-            return as_values(table.values(name), self.text, categorical=self.is_factor)
-        # Floats cannot wrap, but labels and bitwise operators need the integers themselves.
-        has_integers = any(table.column(name).dtype.kind in "iu" for name in self.columns.values())
-        if has_integers and not self.is_factor:
-            try:
-                values = self._evaluate(table, learn, integers=False)
-                if not isinstance(values, Labels) or values.is_boolean:
-                    return values
-            except DataError:
-                pass
-        return self._evaluate(table, learn, integers=True)
+            (name,) = self.columns
+            return as_values(self._values(table, name), self.text, categorical=self.is_factor)
+        ways = self._ways(table)
+        values = self._attempt(ways, lambda way: self._evaluate(table, learn, way))
+        if isinstance(values, Labels) and not values.is_boolean and INTEGERS in ways[1:] and not self.transforms:
+            return self._attempt([INTEGERS, FLOATS], lambda way: self._evaluate(table, learn, way))
+        return values
 
     def raw(self, table: Table) -> Any:
         """What the expression returns, as an array, with no limit on its number of distinct values."""
-        return plain_array(self._guarded(lambda: self._run(table, False, integers=True)))
+        return plain_array(self._attempt([INTEGERS, NUMBERS], lambda way: self._run(table, way)))
 
-    def _evaluate(self, table: Table, learn: bool, integers: bool) -> Values:
-        raw = self._guarded(lambda: self._run(table, learn, integers))
-        categorical = self.is_factor
-        if type(raw).__name__ == "_CategoricalBox":
-            raw, categorical = raw.data, True
+    def _ways(self, table: Table) -> list[str]:
+        kinds = {table.column(name).dtype.kind for name in self.columns}
+        if kinds <= {"f"}:
+            return [FLOATS]
+        ways = [FLOATS] if kinds.isdisjoint("iuO") else [INTEGERS, FLOATS] if self.is_factor else [FLOATS, INTEGERS]
+        return [*ways, NUMBERS]
+
+    def _attempt(self, ways: list[str], action: Callable[[str], Any]) -> Any:
+        """The result in the first way that serves. If none does, the first one's error is raised."""
+        errors: list[Exception] = []
+        for way in ways:
+            learnt = dict(self.transforms), dict(self.summaries)
+            try:
+                with np.errstate(all="ignore"):
+                    return action(way)
+            except (_Captured, MemoryError, Warning):
+                raise
+            except Exception as error:
+                errors.append(error)
+                self.transforms, self.summaries = learnt
+        if isinstance(errors[0], DataError):
+            raise errors[0]
+        for name in self.syntax.names.values():
+            # A column that is absent may have the name of a built-in, as id has.
+            if name not in self.columns and name not in self.scope and name in functions.LIKE_COLUMNS:
+                raise DataError(f"{self.text} cannot be evaluated, and the data have no column {name!r}.") from errors[
+                    0
+                ]
+        cause = f"{type(errors[0]).__name__}: {errors[0]}"
+        if "truth value of a Series" in cause:
+            cause = "It takes a column for one value. Use ifelse(), pmin() and pmax() for if, min and max."
+        raise DataError(f"{self.text} cannot be evaluated. {cause}") from errors[0]
+
+    def _evaluate(self, table: Table, learn: bool, way: str) -> Values:
+        raw = self._run(table, way, learn)
         if np.ndim(raw) == 0 and isinstance(raw, int | float | np.number):
             return np.full(table.size, float(raw))
         if np.ndim(raw) == 0 or len(raw) != table.size:
             raise DataError(f"{self.text} must give one value for each of the {table.size} rows.")
         if isinstance(raw, pd.Series | pd.DataFrame) and not raw.index.equals(table.index):
             raw = table.aligned(self.text, raw)
-        return as_values(raw, self.text, categorical=categorical)
+        return as_values(raw, self.text, categorical=self.is_factor)
 
-    def _guarded(self, action: Callable[[], Any]) -> Any:
-        try:
-            with np.errstate(all="ignore"):
-                return action()
-        except (DataError, _Captured, MemoryError):
-            raise
-        except Exception as error:
-            reason = next((ours for theirs, ours in REASONS.items() if theirs in str(error)), None)
-            raise DataError(
-                f"{self.text} cannot be evaluated. {reason or f'{type(error).__name__}: {error}'}"
-            ) from error
+    def _values(self, table: Table, name: Any) -> Any:
+        values = table.values(name)
+        if name in self.categories:
+            return operands.as_fitted(values, name, self.categories[name])
+        if self.times.get(name) == "date" and pd.api.types.infer_dtype(values) == "string":
+            with suppress(ValueError):
+                return pd.to_datetime(values, format="ISO8601").array
+        return values
 
-    def _namespace(self) -> dict[str, Any]:
-        syntax = parse_expression(self.text)
+    def _run(self, table: Table, way: str, learn: bool = False, on_transform: Callable[..., Any] | None = None) -> Any:
         for value in self.scope.values():
             if isinstance(value, Unavailable):
                 raise DataError(f"{self.text} cannot be evaluated: {value.reason}")
-        return {key: KNOWN[name] for key, name in (syntax.names | syntax.calls).items() if name in KNOWN} | self.scope
 
-    def _run(self, table: Table, learn: bool, integers: bool, capture: str | None = None) -> Any:
-        namespace = self._namespace()
-        for identifier, name in self.columns.items():
-            namespace[identifier] = _operand(table, name, integers)
-
-        def summary(site: int, compute: Callable[[], Any]) -> Any:
-            if site in self.summaries:
-                return self.summaries[site]
+        def summary(key: str, compute: Callable[[], Any]) -> Any:
+            if key in self.summaries:
+                return self.summaries[key]
             value = compute()
             # Some calls, such as a rolling mean, turn out not to be summaries.
             if learn and np.shape(value)[:1] != (table.size,):
-                self.summaries[site] = value
+                self.summaries[key] = value
             return value
 
-        def stateful(key: str, transform_class: Any) -> Callable[..., Any]:
-            def call(*args: Any, **keywords: Any) -> Any:
-                if key == capture:
-                    raise _Captured(transform_class, args, keywords)
-                transform = transform_class()
-                if key not in self.transforms:
-                    transform.memorize_chunk(*args, **keywords)
-                    transform.memorize_finish()
-                    self.transforms[key] = learnt_by(transform)
-                vars(transform).update(self.transforms[key])
-                return transform.transform(*args, **keywords)
+        def call(key: str, function: Any, *arguments: Any, **keywords: Any) -> Any:
+            keywords, transform = functions.in_full(function, keywords), _transform_of(function)
+            if transform is None:
+                return function(*arguments, **keywords)
+            return (on_transform or self._apply)(key, transform(*arguments, **keywords))
 
-            return call
+        syntax, namespace = self.syntax, OPERATORS | {"_summary": summary}
+        for identifier, name in syntax.names.items():
+            if name in self.columns:
+                namespace[identifier] = operands.operand(self._values(table, name), name, table.index, way)
+            elif name in self.scope or name in KNOWN:
+                namespace[identifier] = self.scope[name] if name in self.scope else KNOWN[name]
+        for identifier, name in syntax.calls.items():
+            namespace[identifier] = partial(call, syntax.keys[identifier], self._function(name))
+        return eval(syntax.code, namespace)
 
-        namespace["_summary"] = summary
-        for key in self.stateful_calls:
-            namespace[key] = stateful(key, _transform_class(namespace[key]))
-        return eval(parse_expression(self.text).code, namespace)
+    def _apply(self, key: str, transform: Transform) -> Any:
+        if key not in self.transforms:
+            self.transforms[key] = transform.learn([transform.digest()])
+        return transform.apply(self.transforms[key])
 
-    def arguments_of(self, call: str, table: Table) -> tuple[Any, ...]:
-        """The class of a stateful transform, and the arguments that these rows give it."""
+    def transform_at(self, key: str, table: Table) -> Transform:
+        """One of its transforms, with the arguments that these rows give it."""
+
+        def capture(met: str, transform: Transform) -> Any:
+            if met == key:
+                raise _Captured(transform)
+            return self._apply(met, transform)
+
         try:
-            self._guarded(lambda: self._run(table, False, integers=self.is_factor, capture=call))
+            self._attempt(self._ways(table), lambda way: self._run(table, way, on_transform=capture))
         except _Captured as captured:
-            return captured.args
-        return ()
+            return captured.args[0]
+        raise DataError(f"{self.text} calls {key} for only some of its rows.")
+
+    def caution(self, table: Table) -> None:
+        """Warn if these new rows lie where one of its transforms cannot be trusted."""
+        for key, transform in self._stateful().items():
+            if table.size and hasattr(transform, "caution"):
+                transform.caution(self.transform_at(key, table), self.transforms[key])
+
+    def teach(self, key: str, transform: Transform, digests: list[Any]) -> None:
+        self.transforms[key] = self._attempt([FLOATS], lambda _: transform.learn(digests))
+
+    def before_learning(self, table: Table) -> Values:
+        """Values that are missing where its own will be. It learns nothing from these rows."""
+        draft = Expression(self.text, self.columns, code=self.code, scope=self.scope, categories=self.categories)
+        raw = draft._attempt(self._ways(table), lambda way: draft._run(table, way, False, lambda _, t: t.outline()))
+        return np.where(pd.isna(plain_array(raw)), np.nan, 0.0)
+
+    def comparisons(self, table: Table) -> list[tuple[Any, Any]]:
+        """The two sides of each comparison that it makes, if any could involve labels."""
+        if self.bare or not self.syntax.compares:
+            return []
+        has_text = self.scope or {"'", '"'} & {*(self.code or self.text)}
+        if not has_text and all(table.column(name).dtype.kind in "biuf" for name in self.columns):
+            return []
+        compared: list[tuple[Any, Any]] = []
+        token = COMPARED.set(compared)
+        with suppress(DataError):
+            self.before_learning(table)
+        COMPARED.reset(token)
+        return compared
+
+    def column_types(self, table: Table) -> tuple[dict[Any, Any], dict[Any, str]]:
+        """The `categories` and `times` that these rows show."""
+        categories: dict[Any, Any] = {}
+        times = {}
+        for name in self.columns:
+            dtype = table.column(name).dtype
+            if not self.bare and not isinstance(dtype, pd.CategoricalDtype):
+                categories[name] = None
+            elif not self.bare and (
+                dtype.ordered or any(step.name in vocabulary.BY_CODE for step in self.syntax.steps)
+            ):
+                categories[name] = dtype
+            may_be_time = dtype.kind in "mM" or dtype == np.object_
+            if (
+                may_be_time
+                and not (self.bare and self.is_factor)
+                and is_time(values := plain_array(table.column(name)))
+            ):
+                times[name] = "duration" if is_duration(values) else "date"
+        return categories, times
 
     def made_invalid(self, table: Table) -> bool:
         """Whether its NaNs come from arithmetic, as in log(-1), and not by design, as in x.shift()."""
-        syntax = parse_expression(self.text)
-        if not syntax.has_methods and not any(key in self.scope for key in syntax.calls):
-            return True
+        steps, names = self.syntax.steps, self.syntax.names.values()
+        by_design = not functions.MAKES_MISSING.isdisjoint([*names, *(step.name for step in steps)])
+        if by_design or all(map(self._is_ours, steps)):
+            return not by_design
         flagged: list[str] = []
-        with np.errstate(all="ignore", invalid="call", call=lambda kind, _: flagged.append(kind)):
-            self._run(table, False, integers=True)
+
+        def run(way: str) -> None:
+            with np.errstate(invalid="call", call=lambda kind, _: flagged.append(kind)):
+                self._run(table, way)
+
+        self._attempt(self._ways(table), run)
         return bool(flagged)
 
     def is_row_wise(self, table: Table) -> bool:
-        """Whether each row's value depends on that row alone, judged from a few of them."""
-        if self.bare or table.size < 3 or not (self.scope or parse_expression(self.text).has_methods):
+        """Whether each row's value depends on that row alone: by what it calls or, failing that, on all these rows."""
+        if self.bare or not table.size:
             return True
-        few = table.take(np.arange(0, table.size, table.size // 200 + 1))
-
-        def agrees(together: Values, some: Array) -> bool:
-            apart = self.evaluate(few.take(some))
-            if isinstance(together, Labels):
-                return isinstance(apart, Labels) and (apart.recoded(together.levels) == together.codes[some]).all()
-            return np.allclose(together[some], apart, rtol=1e-9, atol=0, equal_nan=True)
-
+        verdicts = {
+            self._verdict(step) for step in self.syntax.steps if not any(key in self.summaries for key in step.within)
+        }
+        if False in verdicts:
+            return False
+        if None not in verdicts and all(each is np or pd.api.types.is_scalar(each) for each in self.scope.values()):
+            return True
         try:
-            together = self.evaluate(few)
-            return all(agrees(together, some) for some in [np.arange(few.size)[::-2], *np.arange(3)[:, None]])
+            together = self.evaluate(table)
+            return all(_agree(together, rows, self.evaluate(table.take(rows))) for rows in _pieces(together))
         except DataError:
             return False
+
+    def _verdict(self, step: Step) -> bool | None:
+        if self._is_ours(step):
+            return step.name in functions.ROW_WISE or step.name == "c" or None
+        return None if step.kind == "function" else vocabulary.is_row_wise(step.kind, step.name)
+
+
+def _pieces(values: Values) -> Iterator[Array]:
+    """Sets of rows such that any two rows are parted by some set. Some span the values, and some hold few of them."""
+    keys = values.codes if isinstance(values, Labels) else values.reshape(len(values), -1)[:, 0]
+    rows, size, stride = np.argsort(keys, kind="stable")[::-1], len(keys), 1
+    while stride < size:
+        piece = np.arange(size) // stride % PIECES
+        yield from (rows[piece == k] for k in range(piece.max() + 1))
+        stride *= PIECES
+    yield from rows[[0, size // 2, -1], None]
+
+
+def _agree(together: Values, rows: Array, apart: Values) -> bool:
+    if isinstance(together, Labels):
+        return isinstance(apart, Labels) and bool((apart.recoded(together.levels) == together.codes[rows]).all())
+    if np.shape(apart) != together[rows].shape:
+        return False
+    rounding = 1e-13 * np.max(np.abs(apart), where=np.isfinite(apart), initial=0)
+    return np.allclose(together[rows], apart, rtol=1e-9, atol=rounding, equal_nan=True)
 
 
 def stated_contrast(text: str, scope: Any) -> tuple[Any, Any]:
     """The contrast and the levels that a factor gives to C(), or None for each."""
-    code = parse_expression(text).contrast
-    if code is None:
+    syntax = parse_expression(text)
+    if syntax.contrast is None:
         return None, None
-    names = {name: scope[name] for name in code.co_names if name in scope and not callable(KNOWN.get(name))}
+    namespace = OPERATORS | {}
+    for identifier, name in syntax.contrast_names.items():
+        if name in scope and (name not in functions.FUNCTIONS or callable(scope[name]) == (identifier != name)):
+            namespace[identifier] = scope[name]
+        elif name in KNOWN or name == "_C":
+            namespace[identifier] = KNOWN.get(name, functions.Coding)
     try:
-        box = eval(code, KNOWN | names)
+        _, contrast, levels = eval(syntax.contrast, namespace)
+        contrast = contrast() if any(contrast is each for each in functions.CONTRASTS.values()) else contrast
     except Exception as error:
         raise DataError(f"The contrast of {text} cannot be evaluated: {type(error).__name__}: {error}") from error
-    return box.contrast, box.levels
+    return contrast, levels.tolist() if isinstance(levels, np.ndarray) else levels
 
 
-def _snapshot(value: Any) -> Any:
-    """Knots, cut points and the like, safe from later edits."""
-    return value.copy() if isinstance(value, list | dict | set | np.ndarray | pd.Series) else value
-
-
-def _no_column(name: str, table: Table, text: str = "") -> DataError:
-    if odd := [each for each in map(str, table.names) if name in each and each in text and not each.isidentifier()]:
-        return DataError(f"The column {odd[0]!r} is not a Python name, so write it as Q({odd[0]!r}).")
+def _no_column(name: Any, table: Table, text: str = "", paths: list[str] | None = None) -> DataError:
+    columns = list(map(str, table.names))
+    if odd := [each for each in columns if str(name) in each and each in text and written(each) not in text]:
+        return DataError(f"The column {odd[0]!r} is not a plain name, so write it in backticks: {written(odd[0])}.")
+    name = paths[0] if paths else name
     if name in table.index.names:
         return DataError(f"{name!r} is in the index, not a column. Use reset_index(), or pass its values.")
     return DataError(f"The data have no column {name!r}.{suggestion(name, table.names)}")
-
-
-def _is_row_wise(value: Any, table: Table, must_be: bool) -> bool:
-    if isinstance(value, list | tuple):
-        return must_be
-    if isinstance(value, np.ndarray | pd.Series | pd.Categorical) or (must_be and isinstance(value, pd.DataFrame)):
-        return bool(value.ndim) and (must_be or len(value) == table.size)
-    return library_of(value) == "polars" and len(getattr(value, "shape", ())) == 1
-
-
-def _operand(table: Table, name: str, integers: bool) -> Any:
-    """A column as an expression sees it: a Series, with numbers widened to 64 bits."""
-    values = plain_array(table.values(name))
-    kind = values.dtype.kind
-    if kind in "iub":
-        has_missing = not isinstance(values, np.ndarray) and values.isna().any()
-        if kind == "b":
-            values = values.astype("boolean") if has_missing else np.asarray(values, dtype=bool)
-        elif not integers:
-            values = as_floats(values)
-        else:
-            values = values.astype("Int64") if has_missing else np.asarray(values, dtype=np.int64)
-    elif kind == "f":
-        values = as_floats(values)
-    if values.ndim > 1:
-        return values.copy()
-    # A copy, since a user's function may work in place.
-    return pd.Series(values, index=table.index, name=name, dtype=values.dtype if kind == "O" else None, copy=True)

@@ -75,6 +75,11 @@ class Layout:
         subterms = [Subterm(term, term, (1,) * len(term), {}, j) for j, term in enumerate(terms)]
         return cls(names, terms, subterms, {}, intercept)  # type: ignore[arg-type]
 
+    @property
+    def is_stratified(self) -> bool:
+        """Whether it is R's strata() and no more, which a null model keeps."""
+        return len(self.terms) == 1 and len(self.terms[0]) == 1 and self.terms[0][0].startswith("strata(")
+
     @cached_property
     def term_positions(self) -> dict[tuple[str, ...], Array]:
         positions: dict[tuple[str, ...], list[int]] = {term: [] for term in self.terms}
@@ -258,7 +263,7 @@ def _lay_out(terms: tuple[tuple[str, ...], ...], kinds: tuple[tuple[str, Kind], 
     except (patsy.PatsyError, ValueError, TypeError, AttributeError) as error:
         culprits = ", ".join(name for name, kind in kinds if kind.contrast is not None or kind.levels == ())
         raise DataError(f"The contrasts of {culprits} do not fit the levels in the data: {error}") from error
-    if len(info.column_names) > MOST_COLUMNS:
+    if len(info.column_names) - (() in terms) > MOST_COLUMNS:
         _refuse_width(cells)
     subterms, start = [], 0
     for term, pieces in info.term_codings.items():

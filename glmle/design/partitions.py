@@ -12,22 +12,29 @@ Result = TypeVar("Result")
 class Partitions(Generic[Item]):
     in_memory = True
 
-    def __init__(self, items: list[Any]) -> None:
-        self.items = items
+    def __init__(self, items: list[Any], check: Callable[[], None] | None = None) -> None:
+        """`check` runs before each pass, and raises if the data have changed."""
+        self.items, self.check = items, check
 
     def map(self, function: Callable[[Item], Result]) -> Partitions[Result]:
         """Transform each piece where it lies."""
-        return Partitions(self.collect(function))
+        return Partitions(self.collect(function), self.check)
+
+    def checked(self, look: Callable[[Item], None]) -> Partitions[Item]:
+        """With a look at each piece whenever it is read again, which in memory is never."""
+        return self
 
     def collect(self, function: Callable[[Item], Result]) -> list[Result]:
         """Bring back something small from each piece."""
-        return [function(item) for item in self.items]
+        return list(self.stream(function))
 
     def stream(self, function: Callable[[Item], Result]) -> Iterator[Result]:
         """Bring back something large from each piece, a few at a time."""
-        return (function(item) for item in self.items)
+        if self.check is not None:
+            self.check()
+        return map(function, self.items)
 
     def rowwise(self, function: Callable[[Item], Any]) -> Any:
         """Join each piece's Series or DataFrame into one."""
-        (only,) = self.items
-        return function(only)
+        (only,) = self.collect(function)
+        return only

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -43,8 +43,9 @@ class Reading:
     weightless: int = 0
     # The variables that failed a quick look for missing and infinite values.
     unusual: list[str] = field(default_factory=list)
-    # Which column is missing most, for when no row is left.
-    worst_gap: str = ""
+    # How many rows each column left incomplete.
+    gaps: dict[str, int] = field(default_factory=dict)
+    expressions: dict[str, Expression] = field(default_factory=dict)
 
     def take(self, keep: Array) -> Reading:
         rows = np.flatnonzero(keep)
@@ -57,18 +58,80 @@ class Reading:
         """A variable as floats, or None if the model does not have it."""
         return as_numbers(self.values[key], self.labels[key]) if key in self.values else None
 
+    def rounding(self, key: str) -> PerRow:
+        """How far each value may lie from what it stands for, if its column is float32 or narrower; or None."""
+        expression = self.expressions.get(key)
+        dtypes = {name: self.table.column(name).dtype for name in (expression.columns if expression else ())}
+        narrow = [name for name, dtype in dtypes.items() if dtype.kind == "f" and dtype.itemsize < 8]
+        if expression is None or not narrow:
+            return None
+        columns = {name: np.asarray(self.table.values(name)) for name in narrow}
+        with np.errstate(all="ignore"):
+            nudged = {name: x + np.spacing(x).astype(float) / 2 for name, x in columns.items()}
+            moved = as_numbers(expression.evaluate(self.table.replacing(nudged, expression.columns)), key)
+            return np.nan_to_num(np.abs(moved - self.numbers(key)), nan=0.0, posinf=0.0)
+
     def refuse(self, bad: PerRow, key: str, cause: str, advice: str = "") -> None:
         """Raise if any row is bad, naming the variable, the cause and the first rows."""
         if np.any(bad) and self.table.size:
             raise DataError(f"{self.labels[key]} {cause} in {self.table.name_rows(bad)}. {advice}".rstrip())
 
 
-def _is_ordinary(values: Values) -> bool:
+def _is_ordinary(values: Values, squares: Any = None) -> bool:
     """One quick look: numbers that are all finite and of a safe size, or labels with none missing."""
     if isinstance(values, Labels):
         return missing_in(values) is None
     flat = np.ravel(values, order="K") if np.ndim(values) != 1 else values
-    return bool(SMALLEST**2 < np.dot(flat, flat) < LARGEST**2)
+    return bool(SMALLEST**2 < (np.dot(flat, flat) if squares is None else squares) < LARGEST**2)
+
+
+def _known_squares(table: Table, expression: Expression, values: Values) -> Any:
+    """The sum of squares of a watched column, which need not be taken twice."""
+    if table.watch is None or not expression.bare:
+        return None
+    (name,) = expression.columns
+    return table.watch.squares[name] if table.watch.columns.get(name) is values else None
+
+
+def column_gaps(table: Table, names: Iterable[Any]) -> dict[Any, Array]:
+    """Where each of these columns is missing, if it is anywhere."""
+    masks = {name: np.asarray(pd.isna(table.values(name))) for name in names}
+    return {name: mask if mask.ndim == 1 else mask.any(axis=1) for name, mask in masks.items() if mask.any()}
+
+
+def _gaps_of(expression: Expression, table: Table, values: Values) -> dict[Any, Array]:
+    """The rows in which an expression depends on a missing value, by column. `values` is None if it must wait."""
+    gaps = column_gaps(table, expression.columns)
+    if gaps.keys() <= set(expression.needs):
+        return gaps
+    if values is None:
+        try:
+            values = expression.before_learning(table)
+        except DataError:
+            return {name: gaps[name] for name in expression.unguarded_columns if name in gaps}
+    unknown = missing_in(values)
+    gaps = {
+        name: gap if name in expression.needs else gap & (unknown is not None and unknown) for name, gap in gaps.items()
+    }
+    return {name: gap for name, gap in gaps.items() if gap.any()}
+
+
+def chosen_rows(subset: Expression, table: Table, learn: bool) -> Table:
+    """The rows in which a condition is true, which it is not where it depends on a missing value."""
+    if not table.size:
+        return table
+    try:
+        chosen, needs = subset.evaluate(table, learn=learn), subset.needs
+    except DataError:
+        if subset.bare or not (gaps := column_gaps(table, subset.unguarded_columns)):
+            raise
+        return chosen_rows(subset, table.take(np.flatnonzero(~np.any(list(gaps.values()), axis=0))), learn)
+    if not (isinstance(chosen, Labels) and chosen.is_boolean):
+        if len(unknown := np.flatnonzero(missing_in(chosen))) == table.size:
+            return table.take(unknown[:0])
+        raise DataError(f"subset must be true or false for each row, which {subset.text} is not.")
+    left_out = np.any([chosen.recoded([False, True]) != 1, *column_gaps(table, needs).values()], axis=0)
+    return table.take(np.flatnonzero(~left_out))
 
 
 def _check_range(reading: Reading, key: str) -> None:
@@ -92,14 +155,14 @@ def read(
 ) -> Reading:
     """Evaluate what can be on all the rows, as R and patsy do, then drop the incomplete ones.
 
-    Stateful transforms, and functions that cannot take a missing value, are left for `finish`.
+    patsy's transforms, and functions that cannot take a missing value, are left for `finish`.
     """
     labels = {key: variable.expression.text for key, variable in variables.items()} | {key: key for key in constants}
     split = table.size > FEWEST_ROWS_FOR_THREADS
 
     def evaluate(variable: Variable) -> tuple[Values, bool]:
         expression = variable.expression
-        if expression.stateful_calls:
+        if expression.waits_for_complete_rows:
             return None, False
         try:
             values = expression.evaluate(table, learn=learn)
@@ -107,7 +170,7 @@ def read(
             if expression.bare or not all(name in table for name in expression.columns.values()):
                 raise
             return None, False
-        return values, _is_ordinary(values)
+        return values, _is_ordinary(values, _known_squares(table, expression, values))
 
     if split:
         # Frames are not safe to index from several threads.
@@ -124,10 +187,8 @@ def read(
         if variable.role != "needed":
             continue
         if not expression.bare:
-            for name in expression.needed_columns:
-                missing: Any = np.asarray(pd.isna(table.values(name)))
-                if missing.any():
-                    gaps[name] = missing if missing.ndim == 1 else missing.any(axis=1)
+            for name, gap in _gaps_of(expression, table, reading.values.get(key)).items():
+                gaps[name] = gap | gaps.get(name, False)
         elif key in unusual and (found := missing_in(reading.values[key])) is not None:
             gaps[expression.text] = found
     explained = np.logical_or.reduce(list(gaps.values())) if gaps else np.False_
@@ -149,9 +210,7 @@ def read(
             raise DataError(f"{name} is missing in {table.name_rows(missing)}, and missing='raise' was asked for.")
         reading = reading.take(~np.logical_or.reduce(list(gaps.values())))
         reading.incomplete = table.size - reading.table.size
-        if not reading.table.size:
-            worst = max(gaps, key=lambda name: gaps[name].sum())
-            reading.worst_gap = f"{worst} is missing in {gaps[worst].sum()} of {table.size} rows"
+        reading.gaps = {name: int(gap.sum()) for name, gap in gaps.items()}
     reading.unusual = unusual
     return reading
 
@@ -160,6 +219,7 @@ def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool =
     """Evaluate the rest on the usable rows, and refuse numbers that no model can take."""
     unusual = set(reading.unusual)
     for key, variable in variables.items():
+        reading.expressions[key] = variable.expression
         if key not in reading.values and reading.table.size:
             reading.values[key] = variable.expression.evaluate(reading.table, learn=learn)
             unusual.add(key)

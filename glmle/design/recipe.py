@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
-from glmle.design.expression import Expression, stated_contrast
+from glmle.design.expression import Expression, Labelled, stated_contrast
 from glmle.design.layout import Kind, Layout, lay_out
 from glmle.design.matrix import for_each_row
+from glmle.design.mistakes import refuse_mistyped
 from glmle.design.partitions import Partitions
-from glmle.design.reading import Reading, Variable, finish, read
+from glmle.design.reading import Reading, Variable, chosen_rows, finish, read
 from glmle.design.rows import Rows
 from glmle.design.table import Table
-from glmle.design.transforms import learnt_by
 from glmle.design.values import Labels, Values, as_numbers, sorted_levels
 from glmle.errors import DataError
 
@@ -75,24 +76,29 @@ class Recipe:
         return list(dict.fromkeys(name for layout in self.layouts for term in layout.terms for name in term))
 
     @property
+    def expressions(self) -> list[Expression]:
+        """Those of the variables, and the subset."""
+        return [variable.expression for variable in self.variables.values()] + ([self.subset] if self.subset else [])
+
+    @property
     def columns(self) -> list[str]:
         """The names of the columns that it reads."""
-        expressions = [variable.expression for variable in self.variables.values()] + [self.subset]
-        return list(dict.fromkeys(name for each in expressions if each for name in each.columns.values()))
+        return list(dict.fromkeys(name for expression in self.expressions for name in expression.columns))
 
     def require_row_wise(self, table: Table, where: str, keys: Iterable[str] | None = None) -> None:
         for key in self.variables if keys is None else keys:
-            if not self.variables[key].expression.is_row_wise(table):
-                text = self.variables[key].expression.text
-                raise DataError(f"{text} depends on other rows, so it cannot be used {where}. Make it a column first.")
+            require_row_wise(self.variables[key].expression, table, where)
 
     def read(self, table: Table, *, learn: bool = False) -> Reading:
         """The complete rows of the fitted data that carry some weight."""
+        if learn and (self.subset is not None or self.has("freq_weights")):
+            for expression in self.expressions:
+                if expression.learns_before_subset:
+                    # One that cannot be evaluated on every row learns from the usable ones.
+                    with suppress(DataError):
+                        expression.evaluate(self.repeated(table), learn=True)
         if self.subset is not None:
-            chosen = self.subset.evaluate(table, learn=learn)
-            if table.size and not (isinstance(chosen, Labels) and chosen.is_boolean):
-                raise DataError(f"subset must be true or false for each row, which {self.subset.text} is not.")
-            table = table.take(np.flatnonzero(chosen.recoded([False, True]) == 1)) if table.size else table
+            table = chosen_rows(self.subset, table, learn)
         if learn and self.has("freq_weights") and (learners := self._learners()):
             repeated = self.repeated(table)
             finish(read(repeated, self.variables, {}, learn=True), learners, learn=True)
@@ -151,7 +157,10 @@ class Recipe:
                         f"{self.variables[key].expression.text} reads no column, so new rows cannot give it."
                     )
                 new.variables[key] = self.variables[key]
-        return finish(read(table, new.variables, new.constants), new.variables)
+        reading = finish(read(table, new.variables, new.constants), new.variables)
+        for variable in new.variables.values():
+            variable.expression.caution(reading.table)
+        return reading
 
     def add_option(self, name: str, value: Any, table: Table, scope: Any, role: str = "needed") -> None:
         """A row-wise option: a number, a column name, an expression, an array or a Series."""
@@ -164,23 +173,28 @@ class Recipe:
         else:
             self.variables[key] = Variable(row_wise_expression(name, value, table, scope), role)
 
-    def learn_transforms(self, readings: Partitions[Reading]) -> None:
-        """Teach each stateful transform all the partitions. In memory, they learn as they are first evaluated."""
-        for variable in self.variables.values():
-            expression = variable.expression
+    def learn_transforms(self, tables: Partitions[Table]) -> None:
+        """Teach each transform all the partitions. In memory, they learn as they are first evaluated."""
+        for expression in self.expressions:
             if expression.has_summaries:
                 raise DataError(
                     f"{expression.text} summarises a column, which on Dask would see one partition at a time. "
                     "Use center() or standardize(), or compute the number first."
                 )
-            for call in expression.stateful_calls:
-                _learn_transform(expression, call, readings.map(lambda reading: self.repeated(reading.table)))
+        # R's functions come first, since the complete rows that patsy's learn from depend on them.
+        for expression in sorted(self.expressions, key=lambda each: each.waits_for_complete_rows):
+            complete = expression.waits_for_complete_rows and expression is not self.subset
+            rows = tables.map(lambda table: self.read(table).table) if complete else tables
+            for key in expression.stateful_calls:
+                _learn_transform(expression, key, rows.map(self.repeated))
 
     def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen], scope: Any) -> None:
         kinds = {}
         for name in {name for each in terms for term in each for name in term}:
             contrast, stated = stated_contrast(name, scope)
             levels = seen[name].levels if stated is None else stated
+            if levels and seen[name].declared is None and not self.variables[name].expression.is_factor:
+                refuse_mistyped(name, levels)
             kinds[name] = Kind(None if levels is None else tuple(levels), seen[name].width, contrast)
         self.layouts += [lay_out(each, kinds) for each in terms]
 
@@ -199,6 +213,8 @@ class Recipe:
             if isinstance(value, Labels):
                 codes = value.recoded(levels or ())
                 if codes.min(initial=0) < 0:
+                    codes = _matched_in_single_precision(value, levels or ())
+                if codes.min(initial=0) < 0:
                     unseen = value.levels[value.codes[codes < 0][0]]
                     reading.refuse(codes < 0, name, f"has a level that the model does not know, {unseen!r},")
                 value = codes
@@ -215,6 +231,18 @@ class Recipe:
             return f"{key}{self.constants[key]:g}"
         expression = self.variables[key].expression
         return key + ("(an array)" if key in expression.columns else expression.text)
+
+    def notes(self) -> list[str]:
+        """The units of the dates and durations that enter as numbers."""
+        times: dict[str, dict[Any, None]] = {"date": {}, "duration": {}}
+        for key, variable in self.variables.items():
+            expression = variable.expression
+            is_factor = any(key in layout.levels for layout in self.layouts)
+            if expression.times and not is_factor and ".dt." not in expression.text:
+                for name, kind in expression.times.items():
+                    times[kind][name] = None
+        units = {"date": "Dates are in days since 1970-01-01", "duration": "Durations are in days"}
+        return [f"{units[kind]}: {', '.join(map(str, names))}." for kind, names in times.items() if names]
 
     def replaced_by(self, given: Collection[str]) -> list[str]:
         """The offsets that options given for new rows take the place of."""
@@ -257,6 +285,23 @@ class Recipe:
         return Rows(size, designs, response, self.all_offsets(reading))
 
 
+def _matched_in_single_precision(labels: Labels, levels: Sequence[Any]) -> Array:
+    """The codes among `levels`, with the 0.1 of a float32 column taken for 0.1."""
+
+    def as_written(level: Any) -> Any:
+        is_single = isinstance(level, float) and abs(level) < 1e38 and float(np.float32(level)) == level
+        return float(str(np.float32(level))) if is_single else level
+
+    return Labels(labels.codes, list(map(as_written, labels.levels))).recoded(list(map(as_written, levels)))
+
+
+def require_row_wise(expression: Expression, table: Table, where: str) -> None:
+    if not expression.is_row_wise(table):
+        raise DataError(
+            f"{expression.text} depends on other rows, so it cannot be used {where}. Make it a column first."
+        )
+
+
 def without_weightless(reading: Reading, weightless: PerRow) -> Reading:
     if not np.any(weightless):
         return reading
@@ -266,26 +311,20 @@ def without_weightless(reading: Reading, weightless: PerRow) -> Reading:
 
 
 def row_wise_expression(name: str, value: Any, table: Table, scope: Any) -> Expression:
+    if isinstance(value, Labelled):
+        return Expression.bind(value, table, scope)
     if isinstance(value, str):
         return Expression.column(value) if value in table else Expression.bind(value, table, scope)
     table.columns[option_key(name)] = table.aligned(name, value)
     return Expression.column(option_key(name), label=name)
 
 
-def _learn_transform(expression: Expression, call: str, tables: Partitions[Table]) -> None:
-    def arguments(table: Table) -> tuple[Any, ...]:
+def _learn_transform(expression: Expression, key: str, tables: Partitions[Table]) -> None:
+    def digest(table: Table) -> tuple[Any, ...]:
         if not table.size:
             return ()
-        transform_class, args, keywords = expression.arguments_of(call, table)
-        if transform_class.__module__.startswith("patsy") and "knots" in keywords and "constraints" not in keywords:
-            # With its knots given, a spline learns only the range.
-            args = (np.array([np.min(args[0]), np.max(args[0])]), *args[1:])
-        return transform_class, args, keywords
+        transform = expression.transform_at(key, table)
+        return transform.without_rows(), transform.digest()
 
-    transform = None
-    for transform_class, args, keywords in filter(None, tables.stream(arguments)):
-        transform = transform or transform_class()
-        transform.memorize_chunk(*args, **keywords)
-    if transform is not None:
-        transform.memorize_finish()
-        expression.transforms[call] = learnt_by(transform)
+    if found := list(filter(None, tables.stream(digest))):
+        expression.teach(key, found[0][0], [each for _, each in found])

@@ -1,189 +1,298 @@
-"""What the text of a formula says, before any data are seen. Parsing is cached."""
+"""What one expression of a formula says, before any data are seen. Parsing is cached."""
 
 from __future__ import annotations
 
 import ast
-from functools import lru_cache
+from collections import Counter
+from functools import lru_cache, reduce
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import patsy
-
+from glmle.design import vocabulary
+from glmle.design.tokens import tokenize, unreadable
+from glmle.design.translation import Translation
 from glmle.errors import DataError
 
-CONDITION_ADVICE = "Write conditions as (a > 1) & (b == 2), with | for or, ~ for not, and g.isin([...])."
+_ARITHMETIC = {ast.Add: "_add", ast.Sub: "_subtract", ast.BitAnd: "_and", ast.BitOr: "_or"}
+_UNARY = {ast.Invert: "_not", ast.Not: "_not", ast.USub: "_negate"}
+_COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+_REPEATED = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
-# A column handed to one of these may be missing without making its row incomplete.
-HANDLES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "isfinite", "ffill", "bfill"}
 
-# Summaries of a whole column. They are computed once, on the fitted data, and reused for new rows.
-_REDUCTIONS = ("mean", "std", "var", "min", "max", "median", "sum", "quantile", "percentile")
-SUMMARIES = {*_REDUCTIONS, *(f"nan{name}" for name in _REDUCTIONS), "average", "len"}
+class Step(NamedTuple):
+    """A call, an attribute, a subscript or a loop: anything in an expression that is not an operator."""
 
-# These, like comparisons and //, change in steps and so have no slope.
-STEPWISE = {"floor", "ceil", "round", "rint", "trunc", "sign", "digitize", "cut", "isin", "between", "heaviside"}
-STEPWISE |= {"gt", "ge", "lt", "le", "eq", "ne", "isna", "isnull", "notna", "notnull", "isnan", "isfinite"}
+    # "function" for a plain name, "numpy" for one under np., "method" for any other attribute; or "other".
+    kind: str
+    name: str
+    # The names that it reads, and the summaries that it is part of.
+    reads: frozenset[str]
+    within: tuple[str, ...]
 
 
 class Syntax(NamedTuple):
-    """One Python expression of a formula."""
-
-    # The name that it consists of, perhaps inside C() or Q(), if it is no more than that.
-    bare: str | None
+    # The name that it consists of, perhaps inside C(), factor() or Q(), if it is no more than that.
+    bare: Any
     # For C(x, ...) this evaluates x alone, and `contrast` the rest.
     code: CodeType
     contrast: CodeType | None
     is_factor: bool
-    # The identifiers in the code, with the name that each stands for.
-    names: dict[str, str]
+    # The identifiers in the code, with the name that each stands for; and those of `contrast`.
+    names: dict[str, Any]
+    contrast_names: dict[str, Any]
     # Each call of a plain name has its own identifier, innermost first, so that it can keep its own state.
     calls: dict[str, str]
-    may_be_missing: frozenset[str]
-    # The names that it reads only through steps.
+    # What each call's state is kept under: its function's name, numbered from the second on, as in "bs 2".
+    keys: dict[str, str]
+    steps: tuple[Step, ...]
+    # The dotted names in it that a column could have.
+    paths: tuple[str, ...]
+    # The names that stand beside an operator, and so cannot be functions.
+    operands: frozenset[str]
+    # The names that it reads only through steps, which have no slope.
     stepwise: frozenset[str]
-    has_summaries: bool
-    has_methods: bool
+    # The keys of its summaries of a column.
+    summaries: tuple[str, ...]
+    compares: bool
 
 
-class Formula(NamedTuple):
-    response: tuple[str, ...]
-    # As written; the intercept is the empty term.
-    terms: tuple[tuple[str, ...], ...]
-    offsets: tuple[str, ...]
+def numbered(name: str, counts: Counter[str]) -> str:
+    """The key of a function's next call in an expression: its name, with a number from the second on."""
+    counts[name] += 1
+    return name if counts[name] == 1 else f"{name} {counts[name]}"
 
 
-def _is_call_to(node: ast.AST, name: str) -> bool:
-    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == name and bool(node.args)
+def _called(node: ast.AST) -> tuple[str, str]:
+    """The kind and name of the step that a node is."""
+    target = node.func if isinstance(node, ast.Call) else node
+    if isinstance(target, ast.Attribute):
+        return "numpy" if getattr(target.value, "id", "") in ("np", "numpy") else "method", target.attr
+    if isinstance(node, ast.Call) and isinstance(target, ast.Name):
+        return "function", target.id
+    return "other" if isinstance(node, (ast.Call, ast.Subscript, ast.IfExp, ast.JoinedStr, *_REPEATED)) else "", ""
+
+
+def _call(function: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])
+
+
+def _is_whole_number(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) is int
+
+
+class _Unquoter(ast.NodeTransformer):
+    """Makes Q('name') a name like any other."""
+
+    def __init__(self, aliases: dict[str, Any]) -> None:
+        self.aliases = aliases
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if _called(node) != ("function", "Q"):
+            return self.generic_visit(node)
+        if len(node.args) != 1 or node.keywords or not isinstance(node.args[0], ast.Constant):
+            raise SyntaxError("Q() takes one column name, in quotes")
+        identifier = f"_quoted{len(self.aliases)}"
+        self.aliases[identifier] = node.args[0].value
+        return ast.Name(identifier, ast.Load())
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Keeps functions apart from columns, so that a column may be called C or log."""
+    """Gives operators R's meaning, and keeps functions apart from columns, so that a column may be called log."""
 
-    def __init__(self) -> None:
-        self.names: dict[str, str] = {}
+    def __init__(self, aliases: dict[str, Any]) -> None:
+        self.aliases = aliases
+        self.names: dict[str, Any] = {}
         self.calls: dict[str, str] = {}
-        self.may_be_missing: set[str] = set()
-        self.summaries = self.depth = 0
-        self.has_methods = False
+        self.keys: dict[str, str] = {}
+        self.steps: list[Step] = []
+        self.operands: set[str] = set()
+        self.summaries: list[str] = []
+        self.within: tuple[str, ...] = ()
+        self.counts: Counter[str] = Counter()
+        # Code that runs once for each row or group has no single summary to remember.
+        self.repeats = self.compares = False
+
+    def name(self, identifier: str) -> Any:
+        return self.aliases.get(identifier, identifier)
+
+    def reads(self, *nodes: ast.AST) -> frozenset[str]:
+        found = [each for node in nodes for each in ast.walk(node)]
+        functions = [each.func for each in found if isinstance(each, ast.Call)]
+        return frozenset(self.name(each.id) for each in found if isinstance(each, ast.Name) and each not in functions)
+
+    def visit(self, node: ast.AST) -> Any:
+        kind, name = _called(node)
+        if not kind or name == "_range":
+            return super().visit(node)
+        name, outside = self.name(name), (self.within, self.repeats)
+        key = numbered(name, self.counts) if isinstance(node, ast.Call) else ""
+        is_summary = key and name in vocabulary.SUMMARIES and not self.repeats
+        if is_summary:
+            self.summaries.append(key)
+            self.within += (key,)
+        self._note(node, kind, name)
+        self.repeats |= isinstance(node, _REPEATED)
+        visited = super().visit(node)
+        self.within, self.repeats = outside
+        if kind == "function":
+            self.keys[visited.func.id] = key
+        if not is_summary:
+            return visited
+        return _call("_summary", ast.Constant(key), ast.Lambda(ast.arguments([], [], None, [], [], None, []), visited))
+
+    def _note(self, node: Any, kind: str, name: str) -> None:
+        arguments = [*getattr(node, "args", ()), *getattr(node, "keywords", ())] if isinstance(node, ast.Call) else []
+        # A method's first operand stands before its dot.
+        others = arguments if kind == "method" else arguments[1:]
+        if name in ("isin", "_is_in", "digitize") and self.reads(*others):
+            # Each row is looked up in the whole of these.
+            self.steps.append(Step("other", "", self.reads(*others), self.within))
+        if kind != "function" and name in vocabulary.CHOOSERS and (kind, name) != ("numpy", "where"):
+            # These pass on a missing value, but take a missing condition for false and a missing bound for none.
+            self.steps.append(
+                Step("method", "choice", self.reads(*others if name == "clip" else arguments[:1]), self.within)
+            )
+        elif name != "_is_in":
+            self.steps.append(Step(kind, name, self.reads(node), self.within))
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        self.names[node.id] = node.id
+        self.names[node.id] = self.name(node.id)
         return node
-
-    def _visit_repeated(self, node: ast.AST) -> ast.AST:
-        """Code that runs once for each row or group has no single summary to remember."""
-        self.depth += 1
-        self.generic_visit(node)
-        self.depth -= 1
-        return node
-
-    visit_Lambda = visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_repeated
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if _is_call_to(node, "Q") and isinstance(node.args[0], ast.Constant):
-            identifier = f"_quoted{len(self.names)}"
-            self.names[identifier] = node.args[0].value  # type: ignore[assignment]
-            return ast.Name(identifier, ast.Load())
-        called = node.func
-        name = called.id if isinstance(called, ast.Name) else getattr(called, "attr", "")
-        if isinstance(called, ast.Name):
-            node.func = ast.Constant(None)
+        (kind, name), function = _called(node), node.func
+        node.func = ast.Constant(None)
+        if isinstance(function, ast.Attribute):
+            function.value = self.visit(function.value)
         self.generic_visit(node)
-        if isinstance(called, ast.Name):
-            node.func = ast.Name(f"_call{len(self.calls)}", ast.Load())
-            self.calls[node.func.id] = name
-        else:
-            self.has_methods = True
-        if name in HANDLES_MISSING:
-            self.may_be_missing |= {self.names.get(x.id, x.id) for x in ast.walk(node) if isinstance(x, ast.Name)}
-        if name in SUMMARIES and not self.depth:
-            self.summaries += 1
-            summary = ast.parse(f"_summary({self.summaries}, lambda: 0)", mode="eval").body
-            summary.args[1].body = node  # type: ignore[attr-defined]
-            return summary
+        if name in ("_is_in", "_range"):
+            self.compares = True
+        elif kind == "function":
+            function = ast.Name(f"_call{len(self.calls)}", ast.Load())
+            self.calls[function.id] = self.name(name)
+        elif kind == "other":
+            function = self.visit(function)
+        elif (kind, name) == ("numpy", "where") and len(node.args) == 3:
+            function = ast.Name("_choose", ast.Load())
+        elif name in vocabulary.COMPARING and isinstance(function, ast.Attribute):
+            self.compares = True
+            function, node.args = ast.Name("_comparing", ast.Load()), [function.value, ast.Constant(name), *node.args]
+        node.func = function
         return node
 
+    def _operands(self, node: ast.AST) -> None:
+        self.operands |= {self.name(each.id) for each in ast.iter_child_nodes(node) if isinstance(each, ast.Name)}
+        self.generic_visit(node)
 
-def _smooth_names(node: ast.AST, calls: dict[str, str]) -> set[str]:
-    if isinstance(node, ast.Call):
-        name = calls.get(getattr(node.func, "id", ""), getattr(node.func, "attr", ""))
-        if name in STEPWISE or (name == "astype" and "float" not in ast.unparse(node).rpartition("astype")[2]):
-            return set()
-    if isinstance(node, ast.Compare) or isinstance(getattr(node, "op", None), ast.FloorDiv):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self._operands(node)
+        # `k & 1` says nothing in R, and is a test of bits in Python.
+        on_bits = isinstance(node.op, ast.BitAnd | ast.BitOr) and any(map(_is_whole_number, (node.left, node.right)))
+        if type(node.op) not in _ARITHMETIC or on_bits:
+            return node
+        return _call(_ARITHMETIC[type(node.op)], node.left, node.right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self._operands(node)
+        if type(node.op) not in _UNARY or (self.repeats and isinstance(node.op, ast.Not)):
+            return node
+        return _call(_UNARY[type(node.op)], node.operand)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        self._operands(node)
+        function = "_and" if isinstance(node.op, ast.And) else "_or"
+        return node if self.repeats else reduce(lambda left, right: _call(function, left, right), node.values)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self._operands(node)
+        if self.repeats or any(isinstance(operator, ast.Is | ast.IsNot) for operator in node.ops):
+            return node
+        self.compares = True
+        if any(isinstance(operator, ast.In | ast.NotIn) for operator in node.ops):
+            self.steps.append(Step("other", "", self.reads(*node.comparators), self.within))
+        pairs = zip(node.ops, [node.left, *node.comparators], node.comparators)
+        return reduce(lambda left, right: _call("_and", left, right), [_comparison(*pair) for pair in pairs])
+
+
+def _comparison(operator: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.Call:
+    if type(operator) in _COMPARISONS:
+        return _call("_compare", ast.Constant(_COMPARISONS[type(operator)]), left, right)
+    found = _call("_contains", left, right)
+    return found if isinstance(operator, ast.In) else _call("_not", found)
+
+
+def _smooth_names(node: ast.AST) -> set[str]:
+    name = _called(node)[1]
+    if name in vocabulary.STEPWISE or (name == "astype" and "float" not in ast.unparse(node).rpartition("astype")[2]):
         return set()
+    is_logical = isinstance(getattr(node, "op", None), ast.FloorDiv | ast.BitAnd | ast.BitOr | ast.Invert | ast.Not)
+    if isinstance(node, ast.Compare | ast.BoolOp) or is_logical:
+        return set()
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Call):
+        # The call has been judged by its name, and the first argument of ifelse is a condition.
+        children = children[2:] if name == "ifelse" else [*ast.iter_child_nodes(node.func), *children[1:]]
     own = {node.id} if isinstance(node, ast.Name) else set()
-    return own.union(*(_smooth_names(child, calls) for child in ast.iter_child_nodes(node)))
-
-
-def _check_operators(text: str, tree: ast.AST) -> None:
-    """Refuse what Python would read differently from R, in silence."""
-    source = text.encode()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.BitXor):
-            raise DataError(f"In {text}, ^ is Python's exclusive or. Write powers with **, as in I(x**2).")
-        for side in [node.left, *node.comparators] if isinstance(node, ast.Compare) else ():
-            if isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr):
-                before, after = source[: side.col_offset].rstrip(), source[side.end_col_offset :].lstrip()
-                if not (before.endswith(b"(") and after.startswith(b")")):
-                    raise DataError(f"In {text}, & and | bind before comparisons. {CONDITION_ADVICE}")
+    return own.union(*map(_smooth_names, children))
 
 
 def _compile(node: ast.expr) -> CodeType:
     return compile(ast.fix_missing_locations(ast.Expression(node)), "<formula>", "eval")
 
 
-@lru_cache(maxsize=4096)
-def parse_expression(text: str) -> Syntax:
+def _without_factor(node: Any) -> tuple[Any, ast.Call | None, bool]:
+    """What C() or a plain factor() holds, C()'s other arguments as a call, and whether there was either."""
+    kind, name = _called(node)
+    if kind != "function" or not node.args:
+        return node, None, False
+    has_more = bool(node.args[1:] or node.keywords)
+    if name == "C":
+        rest = ast.Call(ast.Name("_C", ast.Load()), [ast.Constant(None), *node.args[1:]], node.keywords)
+        return node.args[0], rest if has_more else None, True
+    if name == "I" and not has_more and (inner := _without_factor(node.args[0]))[2]:
+        return inner
+    return (node.args[0], None, True) if name == "factor" and not has_more else (node, None, False)
+
+
+@lru_cache(maxsize=16_384)
+def parse_expression(text: str, dotted: frozenset[str] = frozenset()) -> Syntax:
+    """`dotted` holds the names with a dot in them that stand for a column or a value."""
     try:
-        node = ast.parse(text.strip(), mode="eval").body
+        translation = Translation(tokenize(text), dotted | vocabulary.DOTTED)
+        aliases = {identifier: name for name, identifier in translation.aliases.items()}
+        node = _Unquoter(aliases).visit(ast.parse(translation.source, mode="eval")).body
+        if isinstance(node, ast.Call) and aliases.get(_called(node)[1]) == "as.factor":
+            node.func = ast.Name("factor", ast.Load())
+        return _analyse(node, aliases, tuple(translation.paths))
     except SyntaxError as error:
-        raise DataError(f"{text!r} is not a column or an expression. Write an odd column name as Q('...').") from error
-    _check_operators(text.strip(), node)
-    is_factor, rest = _is_call_to(node, "C"), None
-    if is_factor and isinstance(node, ast.Call):
-        call, node = node, node.args[0]
-        if call.args[1:] or call.keywords:
-            rest = ast.Call(call.func, [ast.Constant(None), *call.args[1:]], call.keywords)
-    rewriter = _Rewriter()
-    node = rewriter.visit(node)
+        raise unreadable(text, f"{error.msg}. Put an odd column name in backticks.") from error
+    except RecursionError as error:
+        raise DataError(f"{text[:60]}... is too long for one term. Make it a column first.") from error
+
+
+def _analyse(node: ast.expr, aliases: dict[str, Any], paths: tuple[str, ...]) -> Syntax:
+    node, rest, is_factor = _without_factor(node)
     bound = {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
     bound |= {x.arg for x in ast.walk(node) if isinstance(x, ast.arg)}
+    smooth = {aliases.get(identifier, identifier) for identifier in _smooth_names(node)}
+    rewriter, of_contrast = _Rewriter(aliases), _Rewriter(aliases)
+    node = rewriter.visit(node)
+    if rest is not None:
+        of_contrast.repeats = True
+        rest = of_contrast.visit(rest)
     return Syntax(
-        bare=rewriter.names[node.id] if isinstance(node, ast.Name) else None,
+        bare=rewriter.name(node.id) if isinstance(node, ast.Name) else None,
         code=_compile(node),
         contrast=None if rest is None else _compile(rest),
         is_factor=is_factor,
         names={identifier: name for identifier, name in rewriter.names.items() if identifier not in bound},
+        contrast_names=of_contrast.names | of_contrast.calls,
         calls=rewriter.calls,
-        may_be_missing=frozenset(rewriter.may_be_missing),
-        stepwise=frozenset(rewriter.names[key] for key in set(rewriter.names) - _smooth_names(node, rewriter.calls)),
-        has_summaries=bool(rewriter.summaries),
-        has_methods=rewriter.has_methods,
+        keys=rewriter.keys,
+        steps=tuple(rewriter.steps),
+        paths=paths,
+        operands=frozenset(rewriter.operands),
+        stepwise=frozenset(rewriter.names.values()) - smooth,
+        summaries=tuple(rewriter.summaries),
+        compares=rewriter.compares,
     )
-
-
-@lru_cache(maxsize=512)
-def parse_formula(text: str) -> Formula:
-    try:
-        description = patsy.ModelDesc.from_formula(text)
-    except patsy.PatsyError as error:
-        raise DataError(f"The formula cannot be read: {error}") from error
-    if any(len(term.factors) != 1 for term in description.lhs_termlist):
-        raise DataError(f"The left side of {text!r} must be a response, or responses joined by +.")
-    terms, offsets = [], []
-    for term in description.rhs_termlist:
-        factors = tuple(factor.code for factor in term.factors)
-        if "." in factors:
-            raise DataError("A formula has no '.'; name each column.")
-        for factor in factors:
-            parse_expression(factor)
-        nodes = [ast.parse(factor, mode="eval").body for factor in factors]
-        if any(isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr) for node in nodes):
-            raise DataError("A formula has no '|'. Add a factor with + C(g), or write a logical or inside I().")
-        if not any(_is_call_to(node, "offset") for node in nodes):
-            terms.append(factors)
-        elif len(factors) == 1:
-            offsets.append(factors[0][len("offset(") : -1])
-        else:
-            raise DataError(f"An offset cannot be part of an interaction, as in {term.name()}.")
-    return Formula(tuple(term.factors[0].code for term in description.lhs_termlist), tuple(terms), tuple(offsets))

@@ -10,10 +10,14 @@ import pandas as pd
 
 from glmle.arrays import Array
 from glmle.design.rows import block_slices
+from glmle.design.values import with_usual_dtype
+from glmle.design.watch import Watch
 from glmle.errors import DataError
 from glmle.parallel import thread_map
 
 ALWAYS_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+# Up to this many rows, a copy of each column costs less than watching it would.
+MOST_ROWS_COPIED = 20_000
 
 
 def library_of(value: object) -> str:
@@ -44,6 +48,10 @@ def columns_of(matrix: Array) -> Array:
     return columns
 
 
+def _is_read_in_place(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype in (np.float64, np.int64)
+
+
 class Table:
     """Columns by name. They come from a pandas or polars frame, on first use, or were attached as arrays."""
 
@@ -51,6 +59,7 @@ class Table:
         self.frame, self.index, self.rows = frame, index, rows
         self.columns = {} if columns is None else columns
         self.size = len(index)
+        self.watch: Watch | None = None
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -70,9 +79,19 @@ class Table:
         return cls(data.copy(deep=False), data.index)
 
     def protect(self, names: Collection[str]) -> None:
-        """Copy these columns, if pandas would otherwise let later edits show through."""
+        """Keep these columns safe from edits to the arrays behind the frame: copy them, or watch the large ones."""
+        copied = self.detach(names)
+        arrays = {name: self.values(name) for name in names if name not in copied}
+        if self.size > MOST_ROWS_COPIED:
+            self.watch = Watch({name: values for name, values in arrays.items() if _is_read_in_place(values)})
+            self.columns |= self.watch.columns
+        watched = self.watch.columns if self.watch else ()
+        self.columns |= {name: values.copy() for name, values in arrays.items() if name not in watched}
+
+    def detach(self, names: Collection[str]) -> Collection[str]:
+        """Copy those of these columns in which pandas would let edits to the frame itself show through."""
         if not isinstance(self.frame, pd.DataFrame) or copies_on_write():
-            return
+            return ()
         exposed = [name for name in names if name in self.frame.columns]
         if 2 * len(exposed) > self.frame.shape[1]:
             # One copy of the whole is much quicker than one of each column.
@@ -80,6 +99,7 @@ class Table:
             self.columns = {name: values for name, values in self.columns.items() if name not in exposed}
         else:
             self.columns |= {name: self.column(name).copy() for name in exposed}
+        return set(exposed)
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns or (self.frame is not None and name in self.frame.columns)
@@ -97,6 +117,8 @@ class Table:
                 raise DataError(f"The data have more than one column named {name!r}.")
             if not isinstance(values, pd.Series):
                 values = from_polars(values)
+            if not isinstance(values.dtype, np.dtype):
+                values = pd.Series(with_usual_dtype(values.array), index=values.index, name=values.name, copy=False)
             self.columns[name] = values
         return values
 
@@ -133,7 +155,8 @@ class Table:
             values = np.where(values.mask, np.nan, values.data)
         elif isinstance(values, pd.arrays.NumpyExtensionArray) and not isinstance(values.dtype, pd.StringDtype):
             values = values.to_numpy()
-        values = values.copy() if isinstance(values, pd.api.extensions.ExtensionArray) else np.array(values)
+        is_pandas = isinstance(values, pd.api.extensions.ExtensionArray)
+        values = with_usual_dtype(values).copy() if is_pandas else np.array(values)
         if not values.ndim or len(values) != self.size:
             found = f"{len(values)} values" if values.ndim else f"a {type(values.item()).__name__}"
             raise DataError(f"{label} must have one value for each of the {self.size} rows, but is given {found}.")

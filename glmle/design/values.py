@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import datetime
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -18,6 +19,9 @@ from glmle.errors import DataError
 MOST_COLUMNS = 5_000
 
 NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+TIME_KINDS = ("date", "datetime", "datetime64", "timedelta", "timedelta64")
+# Floats hold every integer up to here.
+LARGEST_EXACT = 2**53
 
 
 @dataclass
@@ -54,7 +58,7 @@ def take_values(values: Values, rows: Array | slice) -> Values:
     return take_rows(values, rows)
 
 
-def sorted_levels(levels: Sequence[Any]) -> list[Any]:
+def sorted_levels(levels: Collection[Any]) -> list[Any]:
     try:
         return sorted(levels)
     except TypeError:
@@ -73,34 +77,91 @@ def plain_array(raw: Any) -> Any:
         raw = np.array(raw.tolist(), dtype=object)
     if isinstance(raw, np.ndarray) and raw.dtype == object and raw.size and not isinstance(raw.flat[0], str):
         kind = pd.api.types.infer_dtype(raw.ravel(), skipna=True)
+        if kind == "integer" and raw.ndim == 1 and (integers := _exact_integers(raw)) is not None:
+            return integers
         if kind in NUMBER_KINDS:
-            numbers = np.where(pd.isna(raw), np.nan, raw).astype(float)
-            return pd.array(numbers, dtype="Int64") if kind == "integer" and raw.ndim == 1 else numbers
+            return np.where(pd.isna(raw), np.nan, raw).astype(float)
         if kind == "boolean" and raw.ndim == 1:
             return pd.array(raw, dtype="boolean")
     return raw
+
+
+def _exact_integers(objects: Array) -> Any:
+    missing = pd.isna(objects)
+    present = np.where(missing, 0, objects)
+    lowest, highest = present.min(), present.max()
+    dtype = next(
+        (each for each in (np.int64, np.uint64) if np.iinfo(each).min <= lowest <= highest <= np.iinfo(each).max), None
+    )
+    return None if dtype is None else pd.arrays.IntegerArray(present.astype(dtype), missing)
+
+
+def with_usual_dtype(values: Any) -> Any:
+    """A pandas array in which NaN is missing, and an Arrow dictionary is a Categorical."""
+    if values.dtype.kind == "f" and hasattr(values.dtype, "numpy_dtype"):
+        return values.to_numpy(dtype=values.dtype.numpy_dtype, na_value=np.nan)
+    if not hasattr(getattr(values.dtype, "pyarrow_dtype", None), "index_type"):
+        return values
+    import pyarrow
+
+    coded = pyarrow.chunked_array(pyarrow.table({"": values})[0]).unify_dictionaries().combine_chunks()
+    labels, ordered = pd.Series(coded.dictionary.to_pylist(), dtype=object), coded.type.ordered
+    # Only an ordered dictionary's order is the user's. Any other lists its labels as they happened to occur.
+    found = labels.dropna().unique().tolist()
+    dictionary = pd.Categorical(labels, found if ordered else sorted_levels(found), ordered=ordered)
+    return dictionary.take(coded.indices.cast("int64").fill_null(-1).to_numpy(), allow_fill=True)
+
+
+def is_time(raw: Any) -> bool:
+    """Whether a NumPy or pandas array holds dates or durations."""
+    if raw.dtype != object:
+        return raw.dtype.kind in "mM"
+    return bool(raw.size) and not isinstance(raw.flat[0], str) and pd.api.types.infer_dtype(raw.ravel()) in TIME_KINDS
+
+
+def is_duration(raw: Any) -> bool:
+    """Which of the two it holds."""
+    if raw.dtype != object:
+        return raw.dtype.kind == "m"
+    return any(isinstance(value, datetime.timedelta | np.timedelta64) for value in raw.flat[:1000])
+
+
+def as_days(raw: Any) -> Array:
+    """Durations in days, and dates as days since the start of 1970, as in R."""
+    flat, durations = raw.ravel() if isinstance(raw, np.ndarray) else raw, is_duration(raw)
+    if raw.dtype == object:
+        flat = pd.to_timedelta(flat) if durations else pd.to_datetime(flat, utc=True)
+    zero = np.timedelta64(0, "us") if durations else np.datetime64(0, "us")
+    since = pd.Series(flat).to_numpy(dtype=zero.dtype, na_value=zero.dtype.type("NaT", "us")) - zero
+    return (since / np.timedelta64(1, "D")).reshape(raw.shape)
+
+
+def real_numbers(raw: Any) -> Array:
+    """The floats that a function of numbers works on. True is 1, and dates are days."""
+    raw = plain_array(raw)
+    if is_time(raw):
+        return as_days(raw)
+    if isinstance(raw.dtype, pd.CategoricalDtype):
+        raw = plain_array(np.asarray(raw))
+    if raw.dtype.kind not in "biuf":
+        raise TypeError("it needs numbers, and is given labels")
+    return as_floats(raw)
+
+
+def distinct_values(raw: Any) -> list[Any]:
+    """Those that are not missing, as Python's own objects."""
+    return _as_objects(pd.factorize(raw)[1])
+
+
+def _as_objects(uniques: Any) -> list[Any]:
+    found = (pd.Index(uniques) if uniques.dtype.kind in "mM" else uniques).tolist()
+    return [level.item() if isinstance(level, np.generic) else level for level in found]
 
 
 def as_floats(raw: Any) -> Array:
     if isinstance(raw, np.ndarray):
         return raw.astype(float, copy=False)
     return raw.to_numpy(dtype=float, na_value=np.nan)
-
-
-def _addresses(objects: Array) -> Array:
-    return np.frombuffer(objects.tobytes(), dtype=np.intp)
-
-
-def factorize(raw: Any) -> tuple[Array, Any]:
-    many_objects = isinstance(raw, np.ndarray) and raw.dtype == object and len(raw) > 2_000
-    if not many_objects or len(np.unique(_addresses(raw[:1_000]))) > 900:
-        return pd.factorize(raw)
-    # Repeated strings are usually one object, and addresses hash five times faster than text.
-    objects, distinct = pd.factorize(_addresses(raw))
-    somewhere = np.empty(len(distinct), dtype=np.intp)
-    somewhere[objects] = np.arange(len(raw))
-    codes, levels = pd.factorize(raw[somewhere])
-    return codes.take(objects), levels
 
 
 def _refuse_identifier(name: str, count: int) -> None:
@@ -125,25 +186,26 @@ def as_labels(raw: Any, name: str) -> Labels:
     try:
         if len(raw) > 100 * MOST_COLUMNS:
             _refuse_identifier(name, len(pd.unique(raw[:: len(raw) // (2 * MOST_COLUMNS)])) - 1)
-        codes, uniques = factorize(raw)
+        codes, uniques = pd.factorize(raw)
     except TypeError as error:
         raise DataError(f"{name} holds values that cannot be levels of a factor: {error}.") from error
     _refuse_identifier(name, len(uniques))
-    found = (pd.Index(uniques) if raw.dtype.kind in "mM" else uniques).tolist()
-    found = [level.item() if isinstance(level, np.generic) else level for level in found]
+    found = _as_objects(uniques)
     levels = sorted_levels(found)
     return Labels(Labels(codes, found).recoded(levels), levels)
 
 
 def as_values(raw: Any, name: str, *, categorical: bool = False) -> Values:
-    """Numbers become floats; booleans, text and categories become Labels, as does anything if `categorical`."""
+    """Numbers and dates become floats. The rest become Labels, as does anything if `categorical`."""
     raw = plain_array(raw)
     kind = raw.dtype.kind
     if kind in "iuf" and not categorical:
         if raw.ndim > 2:
             raise DataError(f"{name} has {raw.ndim} dimensions; a term can have at most two.")
         return as_floats(raw[:, 0] if raw.ndim == 2 and raw.shape[1] == 1 else raw)
-    if kind in "mMc" and not categorical:
+    if not categorical and is_time(raw):
+        return as_days(raw)
+    if kind == "c" and not categorical:
         raise DataError(f"{name} has dtype {raw.dtype}. Convert it to real numbers, or write C(...) for a factor.")
     labels = as_labels(raw, name)
     if not (categorical or labels.ordered) and len({isinstance(level, str) for level in labels.levels}) > 1:

@@ -12,7 +12,6 @@ from glmle.arrays import Array
 from glmle.design.matrix import for_each_row
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
-from glmle.design.syntax import parse_expression
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values, as_floats, plain_array
 from glmle.errors import DataError
@@ -82,7 +81,7 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> l
 
     def has_slope(key: str, column: str) -> bool:
         expression = recipe.variables[key].expression
-        return key not in levels and (expression.bare or column not in parse_expression(expression.text).stepwise)
+        return key not in levels and (expression.bare or column not in expression.syntax.stepwise)
 
     effects: dict[str, Effect] = {}
     for key in factors:

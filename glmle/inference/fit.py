@@ -219,9 +219,15 @@ class Fit:
         problem = self.spec.problem
         widths = [int(self.has_intercept)] + [1] * (len(problem.columns) - 1)
         columns = [ColumnPlan(np.arange(width), 0 if width else None, np.arange(0)) for width in widths]
-        sample = problem.sample.map(
-            lambda rows: replace(rows, designs=[Design.constant(rows.size, width) for width in widths])
-        )
+        stratified = [equation.predictor for equation in self.spec.equations if equation.layout.is_stratified]
+        for a in stratified:
+            columns[a] = problem.columns[a]
+
+        def null_rows(rows: Rows) -> Rows:
+            designs = [Design.constant(rows.size, width) for width in widths]
+            return replace(rows, designs=[rows.designs[a] if a in stratified else d for a, d in enumerate(designs)])
+
+        sample = problem.sample.map(null_rows)
         try:
             return maximum(Problem(problem.distribution, sample, columns), Request()).value
         except NoEstimateError as error:

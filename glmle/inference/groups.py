@@ -13,7 +13,6 @@ from glmle.arrays import Array
 from glmle.design.dataset import Dataset
 from glmle.design.expression import Expression
 from glmle.design.table import Table, library_of
-from glmle.design.values import factorize
 from glmle.errors import DataError
 
 # Each further way doubles the number of passes over the rows.
@@ -61,7 +60,7 @@ class Grouping:
 
     def codes(self, table: Table) -> tuple[Array, list[Any]]:
         """The code of each fitted row's group, and each key's label for each code."""
-        coded = [factorize(labels) for labels in self.labels(table)]
+        coded = [pd.factorize(labels) for labels in self.labels(table)]
         for key, (codes, _) in zip(self.keys, coded):
             if codes.min(initial=0) < 0:
                 raise DataError(f"The label {key.text} is missing in {table.name_rows(codes < 0)}, which the fit used.")

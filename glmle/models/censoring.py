@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.design.dataset import Outcome
+from glmle.design.dataset import Dataset, Outcome
 from glmle.design.matrix import for_each_row
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, Seen, option_key
@@ -34,6 +37,8 @@ class CensoredOutcome(Outcome):
     # Whether the limits say where any row would have been censored.
     limits_known: bool = True
     description: str = ""
+    # Set if the censored rows were all dropped as incomplete.
+    remark: str = ""
 
     def usable(self, reading: Reading, keys: Sequence[str]) -> Reading:
         if len(keys) != 2:
@@ -74,11 +79,26 @@ class CensoredOutcome(Outcome):
         options = filter(recipe.has, ("left", "right", "event", "truncate_left", "truncate_right"))
         self.description = ", ".join(map(recipe.statement, options))
 
+    def review_dropped(self, dataset: Dataset) -> None:
+        recipe = dataset.recipe
+        if not self.censorable or not recipe.factors or _count_censored(dataset):
+            return
+        stated = {key: each for key, each in recipe.variables.items() if key in (*recipe.response, LEFT, RIGHT, EVENT)}
+        alone = replace(recipe, variables=stated, offsets=[], layouts=[])
+        every_row, lost = Dataset(alone, copy(self), dataset.source), 0
+        with suppress(DataError):
+            every_row.learn([], {})
+            lost = _count_censored(every_row)
+        if lost:
+            self.remark = f"No censored row is left: all {lost} were dropped for missing values ({dataset.worst_gap})."
+            warnings.warn(self.remark, stacklevel=5)
+
     def decisions(self) -> dict[str, Any]:
-        return {"limits_known": self.limits_known, "note": self.description}
+        return {"limits_known": self.limits_known, "note": self.description, "remark": self.remark}
 
     def adopt(self, decisions: dict[str, Any]) -> None:
         self.limits_known, self.description = decisions["limits_known"], decisions["note"]
+        self.remark = decisions.get("remark", "")
 
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
         key = keys[0]
@@ -95,6 +115,7 @@ class CensoredOutcome(Outcome):
 
     def _from_bounds(self, reading: Reading, keys: Sequence[str]) -> tuple[Array, Array]:
         lower, upper = (reading.numbers(key) for key in keys)
+        lower = _snapped(lower, upper, reading, *keys)
         lower, upper = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
         reading.refuse(lower > upper, keys[0], f"is above its upper bound {reading.labels[keys[1]]}")
         reading.refuse(lower == np.inf, keys[0], "is a lower bound of +inf")
@@ -112,9 +133,11 @@ class CensoredOutcome(Outcome):
         above: PerRow = np.False_
         if left is not None:
             reading.refuse(left == np.inf, LEFT, "is a left limit of +inf")
+            y = _snapped(y, left, reading, key, LEFT)
             below, y = y <= left, np.maximum(y, left)
         if right is not None:
             reading.refuse(right == -np.inf, RIGHT, "is a right limit of -inf")
+            y = _snapped(y, right, reading, key, RIGHT)
             above, y = y >= right, np.minimum(y, right)
         if event is not None:
             advice = "Say which code is the event, as in event='status == 2'."
@@ -128,6 +151,9 @@ class CensoredOutcome(Outcome):
 
     def _truncated(self, reading: Reading, key: str, lower: Array, upper: Array) -> dict[str, PerRow]:
         floor, ceiling = reading.numbers(FLOOR), reading.numbers(CEILING)
+        for bound, option in ((floor, FLOOR), (ceiling, CEILING)):
+            if bound is not None:
+                lower, upper = (_snapped(end, bound, reading, key, option) for end in (lower, upper))
         response = {"lower": lower, "upper": upper}
         if floor is not None and ceiling is not None:
             reading.refuse(
@@ -160,7 +186,17 @@ class CensoredOutcome(Outcome):
         return {"exact": exact, "left": left, "right": right, "interval": ~(exact | left | right)}
 
     def notes(self, name: str) -> list[str]:
-        return [f"Censoring and truncation: {self.description}."] if self.description else []
+        return list(filter(None, [self.description and f"Censoring and truncation: {self.description}.", self.remark]))
+
+
+def _count_censored(dataset: Dataset) -> int:
+    return sum(count for kind, count in dataset.tally().items() if kind != "exact")
+
+
+def _snapped(values: Array, limit: PerRow, reading: Reading, *keys: str) -> Array:
+    """The values, put on the limit where only the rounding of a float32 column parts them from it."""
+    slack = [rounding for key in keys if (rounding := reading.rounding(key)) is not None]
+    return np.where(np.abs(values - limit) <= sum(slack), limit, values) if slack else values
 
 
 def _opened(y: Array, mask: PerRow, end: float) -> Array:

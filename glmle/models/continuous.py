@@ -5,15 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from glmle.design.dataset import Outcome
+from glmle.design.formula import Formula, Term
 from glmle.distributions.base import Distribution
 from glmle.distributions.continuous import CensoredDistribution, make_law
 from glmle.distributions.dispersed import Gaussian
 from glmle.distributions.links import LINKS
 from glmle.errors import DataError, check_choice
 from glmle.models.censoring import CensoredOutcome
-from glmle.models.inputs import Inputs
+from glmle.models.inputs import Inputs, state_options
 from glmle.models.outcomes import NumericOutcome
 from glmle.models.regression import Regression
+
+R_NAMES = {"gaussian": "normal", "extreme": "gumbel_min", "loggaussian": "lognormal", "Gamma": "gamma"}
+R_NAMES |= {"exp": "exponential", "lnorm": "lognormal", "llogis": "loglogistic"}
 
 
 class ContinuousModel(Regression):
@@ -25,6 +29,15 @@ class ContinuousModel(Regression):
     def dist(self) -> str:
         """The name of the distribution."""
         return self.settings.get("dist", self._law)
+
+    def _read_formula(self, inputs: Inputs, formula: Formula, options: dict[str, Any]) -> tuple[Term, ...]:
+        if formula.right.strata:
+            # As in survreg, each stratum has its own scale.
+            strata = f"strata({', '.join(formula.right.strata)})"
+            spread = "shape" if options.get("dist", self._law) == "gamma" else "scale"
+            state_options(options, {spread: f"~ 0 + {strata}"}, strata)
+            formula = formula._replace(right=formula.right._replace(strata=()))
+        return super()._read_formula(inputs, formula, options)
 
     def _distribution(self) -> Distribution:
         return CensoredDistribution(make_law(self.dist, self.settings.get("df", 4.0)))
@@ -132,6 +145,8 @@ class Censored(ContinuousModel):
         return f"Censored ({self.dist}" + (f", df={self.settings['df']:g})" if self.dist == "t" else ")")
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
+        if isinstance(settings.get("dist"), str):
+            settings["dist"] = R_NAMES.get(settings["dist"], settings["dist"])
         check_choice("side", settings["side"], ["right", "left"])
         if "side" in options and "event" not in options:
             raise DataError("side= says where the rows with event=0 are censored, so it needs event=.")

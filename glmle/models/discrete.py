@@ -13,8 +13,8 @@ from glmle.models.regression import Regression
 class Logit(FamilyModel):
     """Logistic regression.
 
-    The response is 0 and 1, boolean, two labels, or ``"successes + failures ~ ..."``. Of two labels, success is a
-    Categorical's later category, or the "yes" or "true" of such a pair; any other pair needs `success`.
+    The response is 0 and 1, boolean, two labels, or ``"cbind(successes, failures) ~ ..."``. Of two labels, success is
+    the "yes" or "true" of such a pair; any other pair needs `success`, whatever the order of its categories.
 
     Parameters
     ----------

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmle.design.expression import Expression
+from glmle.design.expression import Expression, Labelled
+from glmle.design.formula import Formula, Side, Term, parse_formula
 from glmle.design.layout import Layout
 from glmle.design.reading import Variable
 from glmle.design.recipe import Recipe, option_key, row_wise_expression
-from glmle.design.syntax import parse_formula
 from glmle.design.table import Table, columns_of, library_of
+from glmle.design.tokens import written
 from glmle.design.values import MOST_COLUMNS, as_numbers, as_values
 from glmle.errors import DataError
 
@@ -47,49 +48,85 @@ class Inputs:
     scope: Any
     # The Dask DataFrame, of which `table` then holds only the column names.
     partitioned: Any = None
+    # The columns that state the response, and so are no part of a formula's dot.
+    of_response: set[Any] = field(default_factory=set)
 
     @classmethod
     def of(cls, data: Any, scope: Any) -> Inputs:
         if library_of(data) != "dask":
             return cls(Recipe(), Table.of(data), scope)
-        return cls(Recipe(), Table.of(pd.DataFrame(columns=data.columns)), scope, data)
+        # Assigning a column to a Dask DataFrame changes it in place, so the model has one of its own.
+        return cls(Recipe(), Table.of(pd.DataFrame(columns=data.columns)), scope, data.copy())
 
     def add_option(self, name: str, value: Any, role: str = "needed") -> None:
         if self.partitioned is not None and library_of(value) == "dask":
             self.partitioned = self.partitioned.assign(**{option_key(name): value})
             self.recipe.variables[option_key(name)] = Variable(Expression.column(option_key(name), name), role)
             return
-        if self.partitioned is not None and np.ndim(value):
+        if self.partitioned is not None and not isinstance(value, Labelled) and np.ndim(value):
             raise DataError(f"On a Dask DataFrame, {name}= must be a number, a column, an expression or a Dask Series.")
         self.recipe.add_option(name, value, self.table, self.scope, role)
 
-    def add_variable(self, key: str, text: str) -> None:
+    def add_variable(self, key: str, text: str | Labelled) -> None:
         if key not in self.recipe.variables:
             self.recipe.variables[key] = Variable(Expression.bind(text, self.table, self.scope))
 
-    def add_formula(self, formula: str, option: str | None = None) -> tuple[tuple[str, ...], ...]:
-        """Bind the model's formula, or that of one of its options, and return its terms."""
+    def set_aside(self, texts: Iterable[Any]) -> None:
+        """Keep the columns that these options read out of a formula's dot."""
+        for text in texts:
+            if isinstance(text, str):
+                self.of_response |= {*row_wise_expression("", text, self.table, self.scope).columns}
+
+    def parse(self, formula: str, option: str | None = None) -> Formula:
+        """The model's formula, or that of one of its options, with any dot written out."""
         if not isinstance(formula, str) or "~" not in formula:
             what = "The formula" if option is None else f"{option}="
             raise DataError(f"{what} must be text such as '{'y ' if option is None else ''}~ x', not {formula!r}.")
-        parsed = parse_formula(formula)
-        if option is not None and (parsed.response or parsed.offsets or not parsed.terms):
-            raise DataError(f"{option}={formula!r} must have terms, and no response or offset, as in '~ z'.")
-        if option is None and not parsed.response:
-            raise DataError(f"The formula {formula!r} has no response on its left.")
-        for name, texts, keys in (
-            ("response", parsed.response, self.recipe.response),
-            ("offset", parsed.offsets, self.recipe.offsets),
-        ):
-            for k, text in enumerate(texts):
-                keys.append(option_key(f"{name} {k}"))
-                self.add_variable(keys[-1], text)
-        for term in parsed.terms:
-            if len(term) == 1 and term[0] in parsed.response and option is None:
-                raise DataError(f"The response {term[0]} is also a term on the right of the formula.")
+        return parse_formula(formula, self._others())
+
+    def _others(self) -> Iterable[Any]:
+        taken = {name for key in self.recipe.response for name in self.recipe.variables[key].expression.columns}
+        taken |= self.of_response | {name for name in self.table.frame.columns if str(name).endswith("=")}
+        yield from (name for name in self.table.frame.columns if name not in taken)
+
+    def add_responses(self, texts: Sequence[str | Labelled]) -> None:
+        for text in texts:
+            expression = Expression.bind(text, self.table, self.scope)
+            shape = self.table.column(*expression.columns).shape if expression.bare else ()
+            if len(shape) == 2:
+                # As in R, a matrix from cbind() holds the successes and the failures.
+                name = written(*expression.columns)
+                self.add_responses([f"{name}[:, {j}]" for j in range(shape[1])])
+            else:
+                self.recipe.response.append(option_key(f"response {len(self.recipe.response)}"))
+                self.recipe.variables[self.recipe.response[-1]] = Variable(expression)
+
+    def add_terms(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        for term in terms:
             for factor in term:
                 self.add_variable(factor, factor)
-        return parsed.terms
+        return terms
+
+    def add_right_side(self, side: Side) -> tuple[Term, ...]:
+        """Bind the terms and offsets of the model's own formula, and return the terms."""
+        for key in self.recipe.response:
+            if (response := (self.recipe.variables[key].expression.text,)) in side.terms:
+                raise DataError(f"The response {response[0]} is also a term on the right of the formula.")
+        for k, text in enumerate(side.offsets):
+            self.recipe.offsets.append(option_key(f"offset {k}"))
+            self.add_variable(self.recipe.offsets[-1], text)
+        return self.add_terms(side.terms)
+
+    def add_formula(self, formula: str, option: str) -> tuple[Term, ...]:
+        """Bind the formula that an option gives to a later predictor, and return its terms."""
+        parsed = self.parse(formula, option)
+        side = parsed.right
+        if parsed.response or parsed.parts or side != Side(side.terms, strata=side.strata):
+            raise DataError(f"{option}={formula!r} must have only terms, and no response or offset, as in '~ z'.")
+        terms = side.terms + (((f"strata({', '.join(side.strata)})",),) if side.strata else ())
+        if not terms:
+            raise DataError(f"{option}={formula!r} must have terms, as in '~ z'.")
+        return self.add_terms(terms)
 
     def add_subset(self, subset: Any) -> None:
         """A condition, a mask, or row labels."""
@@ -113,6 +150,14 @@ class Inputs:
         return np.bincount(chosen, minlength=self.table.size) > 0
 
 
+def state_options(options: dict[str, Any], stated: Mapping[str, Any], source: str) -> None:
+    """Add the options that a part of the formula stands for."""
+    for name, value in stated.items():
+        if options.get(name) is not None:
+            raise DataError(f"{source} already says what {name}= would. Give one or the other.")
+        options[name] = value
+
+
 def is_labelled(*values: Any) -> bool:
     return any(isinstance(value, pd.Series | pd.DataFrame) or library_of(value) == "polars" for value in values)
 
@@ -125,7 +170,7 @@ def named_columns(values: Any, what: str, table: Table | None = None) -> tuple[p
         unnamed = len(values.shape) == 1 and values.name in (None, "")
         frame = values.to_frame() if len(values.shape) == 1 else values
         own = Table.of(frame)
-        own.protect(own.names)
+        own.detach(own.names)
         columns = [own.column(name) for name in frame.columns]
         if table is not None and isinstance(frame, pd.DataFrame) and not own.index.equals(table.index):
             columns = [table.aligned(what, column) for column in columns]

@@ -17,12 +17,13 @@ from glmle.design.recipe import Recipe, Seen, option_key, without_weightless
 from glmle.design.values import Labels
 from glmle.errors import DataError
 
-AFFIRMATIVE = {"no": "yes", "false": "true"}
+AFFIRMATIVE = {"no": "yes", "false": "true", "0": "1"}
 
 
 def only_response(keys: Sequence[str], reading: Reading) -> str:
     if len(keys) != 1:
-        raise DataError(f"This model takes one response, not {' + '.join(reading.labels[key] for key in keys)}.")
+        listed = " + ".join(reading.labels[key] for key in keys)
+        raise DataError(f"This model takes one response, not {listed}. For their sum, write I({listed}).")
     return keys[0]
 
 
@@ -89,7 +90,7 @@ class BinomialOutcome(Outcome):
         if self.success is not None and self.success not in levels:
             raise DataError(f"success={self.success!r} is not a value of {name}, which has {levels}.")
         if self.success is None and view.levels is not None:
-            self.success = _natural_success(name, levels, declared=view.declared is not None)
+            self.success = _natural_success(name, levels)
         self.description = f"Success is {name} = {1 if self.success is None else self.success!r}."
 
     def decisions(self) -> dict[str, Any]:
@@ -115,8 +116,8 @@ class BinomialOutcome(Outcome):
         else:
             y = reading.numbers(key)
             advice = (
-                "Name the success of two other codes with success=. For a proportion, write 'successes + failures ~', "
-                "or give GLM the trials as weights=, or use family='quasibinomial'."
+                "Name the success of two other codes with success=. For a proportion, write "
+                "'cbind(successes, failures) ~', or give GLM the trials as weights=, or use family='quasibinomial'."
             )
             reading.refuse((y != 0) & (y != 1), key, "is neither 0 nor 1", advice)
         return _with_prior_weights(self, reading, {"y": y})
@@ -134,11 +135,10 @@ class BinomialOutcome(Outcome):
         return [self.description]
 
 
-def _natural_success(name: str, levels: list[Any], declared: bool) -> Any:
-    if all(level in (0, 1) for level in levels) and not (declared and len(levels) == 2):
+def _natural_success(name: str, levels: list[Any]) -> Any:
+    """The order of the labels never decides, since it is often only the alphabet's."""
+    if all(level in (0, 1) for level in levels):
         return True if isinstance(levels[0], bool) else 1
-    if declared and len(levels) == 2:
-        return levels[1]
     spelt = {str(level).strip().lower(): level for level in levels}
     for no, yes in AFFIRMATIVE.items():
         if len(spelt) == len(levels) and set(spelt) <= {no, yes}:

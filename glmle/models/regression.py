@@ -13,22 +13,26 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Dataset, Outcome
 from glmle.design.extracts import fitted_rows, without_rows
+from glmle.design.formula import Formula, Term
 from glmle.design.layout import Layout
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.design.table import Table, library_of
 from glmle.distributions.base import Distribution
-from glmle.errors import DataError, check_choice, check_keywords
+from glmle.errors import DataError, NoEstimateError, check_choice, check_keywords
 from glmle.inference.fit import Fit, Specification
 from glmle.inference.prediction import OFFSETS, predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
-from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns
-from glmle.optimize.estimate import estimate_at
+from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns, state_options
+from glmle.models.survival import read_surv
+from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.storage.dataset import describe_dataset, read_dataset
 
 # Each row-wise option that every model takes, with its role as `Variable` defines them.
 ROW_WISE = {"offset": "needed", "exposure": "needed", "weights": "needed", "freq_weights": "needed"}
+# The options that are part of the response, as the arguments of R's Surv() are.
+OF_RESPONSE = ("event", "left", "right", "truncate_left", "truncate_right")
 
 
 class Regression(Model):
@@ -44,7 +48,7 @@ class Regression(Model):
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, subset: Any = None, *, eval_env: Any = 0, **options: Any) -> Self:
-        """Build the model from a patsy formula.
+        """Build the model from a formula, in R's syntax or patsy's.
 
         Parameters
         ----------
@@ -77,12 +81,40 @@ class Regression(Model):
         """
         model = object.__new__(cls)
         inputs = Inputs.of(data, caller_scope(eval_env, 1))
-        terms = inputs.add_formula(formula)
+        inputs.set_aside(options.get(name) for name in cls._row_wise if name in OF_RESPONSE)
+        parsed = inputs.parse(formula)
+        terms = model._read_formula(inputs, parsed, options)
         if subset is not None:
             inputs.add_subset(subset)
-        model.formula = formula
+        model.formula = parsed.text if parsed.has_dot else formula
         model._build(inputs, [terms], options)
         return model
+
+    def _read_formula(self, inputs: Inputs, formula: Formula, options: dict[str, Any]) -> tuple[Term, ...]:
+        """Bind the formula, add to `options` whatever it says for them, and return its terms.
+
+        A model that has a use for the parts after a bar, or for random terms, takes them out before it calls this.
+        """
+        name, side = type(self).__name__, formula.right
+        if formula.parts:
+            raise DataError(
+                f"{name} has no part after '|' ({formula.parts[0].text}). "
+                "Add a factor with + C(g), or write a logical or inside I()."
+            )
+        if side.random:
+            raise DataError(f"{name} has no random terms, such as {side.random[0].text}.")
+        if side.strata:
+            raise DataError(f"{name} has no scale for strata({', '.join(side.strata)}) to vary.")
+        if side.clusters:
+            raise DataError("cluster() is not available; fit with cov_type='cluster'.")
+        if not formula.response:
+            raise DataError(f"The formula {formula.text!r} has no response on its left.")
+        if (survival := read_surv(formula.left)) is not None:
+            if "event" not in self._row_wise:
+                raise DataError(f"{name} takes no censored response. For {formula.left}, use glmle.Censored.")
+            state_options(options, survival[1], formula.left)
+        inputs.add_responses(formula.response if survival is None else survival[0])
+        return inputs.add_right_side(side)
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         """Check the settings against the options that were given, and put them into plain form."""
@@ -128,6 +160,17 @@ class Regression(Model):
         dataset.learn(terms, inputs.scope)
         names = _parameter_names(distribution, recipe.layouts)
         self._spec = Specification(names, distribution, dataset)
+
+    def _estimate(self, *arguments: Any) -> Estimate:
+        dataset = self._spec.dataset
+        try:
+            with dataset.one_check():
+                return super()._estimate(*arguments)
+        except NoEstimateError as error:
+            if not dataset.worst_gap:
+                raise
+            dropped = f"That is after dropping {dataset.incomplete} rows for missing values: {dataset.worst_gap}."
+            raise NoEstimateError(f"{error} {dropped}") from None
 
     @property
     def _prediction_options(self) -> list[str]:
@@ -211,7 +254,7 @@ class Regression(Model):
     @property
     def df_model(self) -> float:
         """Parameters beyond those of the null model."""
-        return self.nobs - self.df_resid - self.k_constant - (len(self._spec.distribution.predictors) - 1)
+        return self.nobs - self.df_resid - sum(equation.null_size for equation in self._spec.equations)
 
     @cached_property
     def _plain(self) -> Coordinates:

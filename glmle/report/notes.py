@@ -54,7 +54,7 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
     spec, estimate, notes = fit.spec, fit.estimate, []
     if spec.function is None:
         dataset = spec.dataset
-        notes += dataset.outcome.notes(response)
+        notes += dataset.outcome.notes(response) + dataset.recipe.notes()
         for name in filter(dataset.recipe.has, ("offset", "exposure", "weights", "sampling_weights", "freq_weights")):
             notes.append(f"The fit has {dataset.recipe.statement(name)}.")
         if dataset.incomplete:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from glmle.storage.calls import calls_in, quoted_names
+from glmle.storage.format1_expressions import upgrade_expression
 from glmle.storage.plain import READERS, Reader, triangle, unpack
 
 Record = dict[str, Any]
@@ -28,20 +28,7 @@ OLD_READERS: dict[str, Reader] = {
     "objects": lambda s: np.array(s["items"], dtype=object),
 }
 
-# A column handed to one of these could be missing. Any other missing value dropped its row.
-TOOK_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "isfinite", "ffill", "bfill"}
-REDUCTIONS = ("mean", "std", "var", "min", "max", "median", "sum", "quantile", "percentile")
-SUMMARISED = {*REDUCTIONS, *(f"nan{name}" for name in REDUCTIONS), "average", "len"}
 ROLES = {"needed": "drop", "open": "open", "limit": "refuse"}
-# Each transform by its attributes, with the new name of each; None for one that is no longer saved.
-TRANSFORMS: dict[str, dict[str, str | None]] = {
-    "bs": {"_degree": "degree", "_all_knots": "knots"},
-    "cubic spline": {"_name": None, "_cyclic": None, "_constraints": "constraints", "_all_knots": "knots"},
-    "te": {"_constraints": "constraints"},
-    "center": {"_count": "count", "_sum": "sum"},
-    "standardize": {"mean": "mean", "squares": "sum_of_squares", "count": "count"},
-    "patsy.standardize": {"current_mean": "mean", "current_M2": "sum_of_squares", "current_n": "count"},
-}
 FIGURES = {"null_value": "null_kernel", "path": "trace_loglikes", "tally": "censoring_counts"}
 
 
@@ -66,11 +53,13 @@ def _model(old: Record, across_rows: list[str] | None) -> Record:
 
 def _dataset(old: Record, across_rows: list[str] | None) -> Record:
     recipe, table, outcome = old["recipe"], old["source"], old["outcome"]
-    columns = dict(table["columns"]) if table else {}
+    columns = {name: _widened(column) for name, column in table["columns"]} if table else {}
     in_terms = {label for layout in recipe["layouts"] for term in layout["terms"] for label in term}
+    levels = {label: each for layout in recipe["layouts"] for label, each in layout["levels"].items()}
     variables = {}
     for key, variable in recipe["variables"].items():
-        new = variables[key] = _expression(variable["expression"]) | {"missing": ROLES[variable["role"]]}
+        new = variables[key] = upgrade_expression(variable["expression"], levels.get(key, ()))
+        new["missing"] = ROLES[variable["role"]]
         if new.get("column") == key and key not in in_terms:
             new |= {"column": None, "array": columns.pop(key, None)}
         if across_rows is not None:
@@ -81,7 +70,7 @@ def _dataset(old: Record, across_rows: list[str] | None) -> Record:
         "offsets": [variables.pop(key) for key in recipe["offsets"]],
     }
     options = {key: each for key, each in variables.items() if key not in in_terms} | recipe["constants"]
-    subset = recipe["subset"] and _expression(recipe["subset"])
+    subset = recipe["subset"] and upgrade_expression(recipe["subset"]) | {"needs": []}
     decisions = {"success": "success", "limits_known": "limits_known", "description": "note"}
     return {
         "equations": equations,
@@ -114,33 +103,9 @@ def _equation(layout: Record) -> Record:
     }
 
 
-def _expression(old: Record) -> Record:
-    code, columns = old["text"], list(dict.fromkeys(old["columns"].values()))
-    new = {"label": code, "categorical": old["is_factor"]}
-    if old["bare"]:
-        return new | {"column": columns[0]}
-    calls = calls_in(code)
-    functions = {f"_call{k}": call for k, call in enumerate(call for call in calls if not call.is_method)}
-    summaries = [call.text for call in calls if call.name in SUMMARISED and not call.is_repeated]
-    may_be_missing = {name for call in calls if call.name in TOOK_MISSING for name in call.reads}
-    quoted = iter(name for name in quoted_names(code) if name not in columns)
-    objects = {key: value for key, value in old["scope"].items() if key not in functions}
-    return new | {
-        "code": code,
-        "columns": columns,
-        "needs": [name for name in columns if name not in may_be_missing],
-        "functions": {call.name: old["scope"][key] for key, call in functions.items() if key in old["scope"]},
-        "objects": {next(quoted) if key.startswith("_quoted") else key: value for key, value in objects.items()},
-        "learnt": {functions[key].text: _learnt(attributes) for key, attributes in old["transforms"].items()},
-        "summaries": {summaries[site - 1]: value for site, value in old["summaries"].items()},
-    }
-
-
-def _learnt(attributes: Record) -> Record:
-    transform = next((name for name, names in TRANSFORMS.items() if names.keys() == attributes.keys()), None)
-    if transform is None:
-        return {"transform": None, "attributes": attributes}
-    return {"transform": transform} | {new: attributes[old] for old, new in TRANSFORMS[transform].items() if new}
+def _widened(column: Any) -> Any:
+    """A float32 column was widened before it was compared with anything."""
+    return column.astype(float) if isinstance(column, np.ndarray) and column.dtype.kind == "f" else column
 
 
 def _coordinates(bases: list[Record]) -> Record:

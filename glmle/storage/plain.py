@@ -13,7 +13,6 @@ import pandas as pd
 from scipy import sparse
 
 from glmle.design.expression import Unavailable
-from glmle.design.values import factorize
 from glmle.distributions.base import Distribution
 from glmle.storage.references import import_name, imported, instance_of
 
@@ -57,7 +56,7 @@ def _pack_array(array: np.ndarray) -> dict[str, Any]:
 
 
 def _pack_labels(values: Any) -> dict[str, Any]:
-    codes, levels = factorize(values)
+    codes, levels = pd.factorize(values)
     return {TAG: "labels", "codes": pack(codes.astype(np.int32)), "levels": pack(levels.tolist())}
 
 

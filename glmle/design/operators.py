@@ -1,0 +1,193 @@
+"""The operators of an expression, as R means them: booleans count, and a missing value is neither true nor false."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.arrays import Array
+from glmle.design.values import as_floats, plain_array
+
+# While this holds a list, it collects the two sides of each comparison.
+COMPARED: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("compared", default=None)
+
+
+def is_column(value: Any) -> bool:
+    return isinstance(value, pd.Series | np.ndarray | pd.api.extensions.ExtensionArray) and value.ndim > 0
+
+
+def like(values: Any, *sources: Any) -> Any:
+    """The values as a Series with the index of a source, if one has an index."""
+    index = next((each.index for each in sources if isinstance(each, pd.Series)), None)
+    return values if index is None or np.ndim(values) != 1 else pd.Series(values, index=index, copy=False)
+
+
+def logical(true: Any, missing: Any) -> Any:
+    """Booleans, of pandas' nullable kind if any is missing."""
+    if not np.any(missing):
+        return true
+    if np.ndim(true) != 1:
+        return np.where(missing, np.nan, true)
+    return pd.arrays.BooleanArray(np.array(true, dtype=bool), np.broadcast_to(missing, len(true)).copy())
+
+
+def truth(value: Any) -> tuple[Array, Array]:
+    """Where a condition is true, and where it is false. A number is true unless it is zero."""
+    values = plain_array(value)
+    if isinstance(values, np.ndarray) and values.dtype == bool:
+        return values, ~values
+    if values.dtype.kind not in "biuf":
+        values = plain_array(np.asarray(values, dtype=object))
+    if values.dtype.kind not in "biuf":
+        raise TypeError("a condition must be true or false, or a number, and not a label")
+    numbers = as_floats(values)
+    return np.abs(numbers) > 0, numbers == 0
+
+
+def counted(value: Any) -> Any:
+    """Booleans as 0 and 1, and anything else as it is."""
+    if getattr(getattr(value, "dtype", None), "kind", "") != "b":
+        return value
+    return like(as_floats(plain_array(value)), value)
+
+
+def _both(left: Any, right: Any) -> Any:
+    (true, false), (other_true, other_false) = truth(left), truth(right)
+    return _verdict(true & other_true, false | other_false, left, right)
+
+
+def _either(left: Any, right: Any) -> Any:
+    (true, false), (other_true, other_false) = truth(left), truth(right)
+    return _verdict(true | other_true, false & other_false, left, right)
+
+
+def _opposite(value: Any) -> Any:
+    true, false = truth(value)
+    return _verdict(false, true, value)
+
+
+def _verdict(true: Array, false: Array, *sources: Any) -> Any:
+    return like(logical(true, ~(true | false)), *sources)
+
+
+def choose(test: Any, yes: Any, no: Any) -> Any:
+    """R's `ifelse`. A missing value in the branch that is not taken does no harm."""
+    true, false = truth(test)
+    branches = [plain_array(each) for each in (yes, no)]
+    # NA is a float, but takes the kind of the other branch.
+    kinds = {each.dtype.kind for each in branches if each.ndim or not pd.isna(each)}
+    if kinds <= set("biuf"):
+        gaps = (true == false).any() or any(pd.isna(each).any() for each in branches if each.ndim or pd.isna(each))
+        if not gaps and all(isinstance(each, np.ndarray) for each in branches):
+            return like(np.where(true, *branches), test, yes, no)
+        chosen = np.where(true | false, np.where(true, *map(as_floats, branches)), np.nan)
+        return like(logical(chosen == 1, np.isnan(chosen)) if kinds == {"b"} else chosen, test, yes, no)
+    if kinds & set("mM"):
+        if kinds & set("biuf"):
+            raise TypeError("its branches mix dates with numbers")
+        first, second = (like(each, test) if each.ndim else each.item() for each in branches)
+        return pd.Series(first, index=getattr(test, "index", range(len(true)))).where(true, second).where(true | false)
+    objects = [pd.Series(each).to_numpy(dtype=object) if each.ndim else each.item() for each in branches]
+    return like(np.where(true, objects[0], np.where(false, objects[1], None)), test, yes, no)
+
+
+def in_precision_of(column: Any, other: Any) -> Any:
+    """Numbers rounded as a float32 column's were, so that its 0.1 is equal to 0.1."""
+    stored = getattr(column, "__dict__", {}).get("stored_as")
+    if stored is None or isinstance(other, str | bool) or other is None:
+        return other
+    values = plain_array(list(other) if isinstance(other, set | frozenset) else other)
+    if values.dtype.kind != "f":
+        return other
+    rounded = as_floats(values).astype(stored).astype(float)
+    return like(np.where(np.isinf(rounded), as_floats(values), rounded)[()], other)
+
+
+def _note(left: Any, right: Any) -> None:
+    if (compared := COMPARED.get()) is not None:
+        compared.append((left, right))
+
+
+def _compare(name: str, left: Any, right: Any) -> Any:
+    _note(left, right)
+    left, right = in_precision_of(right, left), in_precision_of(left, right)
+    if name in ("eq", "ne") and is_column(left) and is_column(right):
+        left, right = _uncategorized(left), _uncategorized(right)
+    elif not any(getattr(getattr(each, "dtype", None), "ordered", False) for each in (left, right)):
+        left, right = (each if name in ("eq", "ne") else _uncategorized(each) for each in (left, right))
+    result = getattr(operator, name)(left, right)
+    return _unless_missing(result, left, right) if is_column(result) else result
+
+
+def _uncategorized(value: Any) -> Any:
+    if not isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
+        return value
+    return like(plain_array(np.asarray(value)), value)
+
+
+def _unless_missing(result: Any, *operands: Any) -> Any:
+    missing: Any = False
+    for operand in operands:
+        missing = missing | np.asarray(pd.isna(operand))
+    return like(logical(truth(result)[0], missing), result, *operands)
+
+
+def is_in(values: Any, table: Any) -> Any:
+    """R's `%in%`, to which a missing value is one more value."""
+    members = list(table) if is_column(table) or isinstance(table, list | tuple | set | frozenset | range) else [table]
+    _note(values, members)
+    if not is_column(values):
+        return values in members
+    column = pd.Series(values)
+    found = column.isin(in_precision_of(values, members)).to_numpy(dtype=bool)
+    return like(np.where(column.isna(), any(map(pd.isna, members)), found), values)
+
+
+def _contains(values: Any, container: Any) -> Any:
+    return _unless_missing(is_in(values, container), values) if is_column(values) else values in container
+
+
+def _comparing(owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
+    """A method such as `isin` or `between`, or a function such as `pd.cut`, comparing as the operators do."""
+    method = getattr(owner, name)
+    if not isinstance(owner, pd.Series):
+        if len(arguments) > 1 and name == "isin":
+            _note(*arguments[:2])
+        column = arguments[0] if arguments else None
+        others = (in_precision_of(column, each) for each in arguments[1:])
+        return method(*arguments[:1], *others, **{k: in_precision_of(column, v) for k, v in keywords.items()})
+    for other in arguments[: 2 if name == "between" else 1]:
+        _note(owner, other)
+    arguments = tuple(in_precision_of(owner, each) for each in arguments)
+    result = method(*arguments, **{key: in_precision_of(owner, each) for key, each in keywords.items()})
+    return _unless_missing(result, owner, *(each for each in arguments if name != "isin"))
+
+
+def _range(first: Any, last: Any) -> Array:
+    step = 1 if last >= first else -1
+    return first + step * np.arange(int(abs(last - first) + 1e-10) + 1)
+
+
+def _counting(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*map(counted, operands))
+
+
+OPERATORS: dict[str, Any] = {
+    "_add": _counting(operator.add),
+    "_subtract": _counting(operator.sub),
+    "_negate": _counting(operator.neg),
+    "_and": _both,
+    "_or": _either,
+    "_not": _opposite,
+    "_choose": choose,
+    "_compare": _compare,
+    "_comparing": _comparing,
+    "_is_in": is_in,
+    "_contains": _contains,
+    "_range": _range,
+}
