@@ -8,6 +8,8 @@ nav:
   - models.md
   - fitting.md
   - inference.md
+  - margins.md
+  - reporting.md
   - study.md
   - from-r.md
   - from-statsmodels.md
