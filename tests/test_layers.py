@@ -17,6 +17,7 @@ LAYERS = [
     {"likelihood"},
     {"optimize"},
     {"inference"},
+    {"adapter"},
     {"storage", "report"},
     {"results"},
     {"models"},
@@ -45,6 +46,13 @@ def test_a_layer_imports_only_those_before_it(layer):
 
     assert {parts[1] for parts in imported if parts[0] == "glmle" and parts[1:]} <= {layer}.union(*LAYERS[:depth])
     assert layer not in WITHOUT_LABELS or not {"pandas", "patsy", "statsmodels"} & {parts[0] for parts in imported}
+
+
+def test_only_the_adapter_knows_statsmodels_models_and_results():
+    # Its text tables, Kaplan-Meier curves and the like are plain utilities.
+    theirs = tuple(f"statsmodels.{part}" for part in ("api", "base", "discrete", "formula", "genmod", "stats.contrast"))
+    for module in MODULES:
+        assert module.parts[0] == "adapter" or not any(name.startswith(theirs) for name in imports_of(module)), module
 
 
 def test_every_module_has_a_layer():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
@@ -170,27 +169,6 @@ class Layout:
             else:
                 coded.append(part)
         return Design(size, len(self.names), columns, np.array(positions, dtype=np.intp), coded)
-
-    def design_info(self) -> patsy.DesignInfo:
-        """The same layout as patsy describes it, for the parts of statsmodels that ask."""
-        factors: dict[str, _StandIn] = {}
-        infos = {}
-        for subterm in self.subterms:
-            for name, width in zip(subterm.factors, subterm.widths):
-                factor = factors.setdefault(name, _StandIn(name, Kind(self.levels.get(name), width)))
-                if name in self.levels:
-                    infos[factor] = patsy.FactorInfo(factor, "categorical", {}, categories=self.levels[name])
-                else:
-                    infos[factor] = patsy.FactorInfo(factor, "numerical", {}, num_columns=width)
-        codings: dict[Any, list[Any]] = OrderedDict()
-        for subterm in self.subterms:
-            matrices = {
-                factors[name]: patsy.ContrastMatrix(coding.toarray(), [""] * coding.shape[1])
-                for name, coding in subterm.codings.items()
-            }
-            info = patsy.SubtermInfo([factors[name] for name in subterm.factors], matrices, len(subterm.positions))
-            codings.setdefault(patsy.Term([factors[name] for name in subterm.term]), []).append(info)
-        return patsy.DesignInfo(self.names, infos, codings)
 
 
 def _split(subterm: Subterm) -> list[_Group]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from glmle.arrays import Array
 from glmle.design.dataset import Dataset
 from glmle.design.expression import Expression
 from glmle.design.table import Table, library_of
+from glmle.design.tokens import spelling, split, tokenize
 from glmle.errors import DataError
 
 # Each further way doubles the number of passes over the rows.
@@ -110,19 +110,8 @@ def _written(text: str, table: Table, dataset: Dataset) -> list[Grouping]:
 
     if text in table:
         return [Grouping([key(text)])]
-    ways = split_outside_brackets(text.strip().removeprefix("~"), "+")
-    return [Grouping([key(piece) for piece in split_outside_brackets(way, ":")]) for way in ways]
-
-
-def split_outside_brackets(text: str, operator: str) -> list[str]:
-    pieces, depth = [""], 0
-    for token in re.findall(r"""'[^']*'|"[^"]*"|`[^`]*`|\d\.?[eE]\+\d|.""", text, flags=re.DOTALL):
-        depth += (token in "([{") - (token in ")]}")
-        if token == operator and not depth:
-            pieces.append("")
-        else:
-            pieces[-1] += token
-    return [piece.strip() for piece in pieces]
+    ways = split(tokenize(text.strip().removeprefix("~")), ["+"])
+    return [Grouping([key(spelling(piece)) for piece in split(way, [":"])]) for way in ways]
 
 
 def _given(dataset: Dataset, labels: Any, option: str, all_rows: bool) -> Given:

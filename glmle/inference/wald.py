@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import patsy
 from scipy import special
-from statsmodels.stats.contrast import ContrastResults
 
 from glmle.arrays import Array, PerRow
 from glmle.errors import DataError
 from glmle.inference.covariance import Uncertainty
+from glmle.inference.fit import Fit
+from glmle.inference.terms import terms_of
 from glmle.optimize.estimate import blend
 
 
@@ -85,17 +86,9 @@ def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return parsed.coefs, parsed.constants[:, 0]
 
 
-def _effects(uncertainty: Uncertainty, matrix: Array) -> Array:
+def effects(uncertainty: Uncertainty, matrix: Array) -> Array:
+    """The estimates of some contrasts: infinite at a limit, and NaN where they are not determined."""
     return matrix @ uncertainty.estimate.solution + uncertainty.estimate.departures(matrix)
-
-
-def t_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_t: bool, df: float) -> ContrastResults:
-    effects, errors = _effects(uncertainty, matrix), uncertainty.errors(matrix)
-    with np.errstate(all="ignore"):
-        statistics = (effects - values) / errors
-    if use_t:
-        return ContrastResults(effect=effects, t=statistics, sd=errors, df_denom=df)
-    return ContrastResults(effect=effects, statistic=statistics, sd=errors, df_denom=df, distribution="norm")
 
 
 def _quadratic_form(uncertainty: Uncertainty, matrix: Array, gaps: Array) -> tuple[float, int]:
@@ -120,14 +113,23 @@ def joint_statistic(uncertainty: Uncertainty, matrix: Array, values: Array) -> t
     if not len(matrix) or not (uncertainty.errors(matrix) > 0).all():
         return np.nan, len(matrix)
     with np.errstate(all="ignore"):
-        return _quadratic_form(uncertainty, matrix, _effects(uncertainty, matrix) - values)
+        return _quadratic_form(uncertainty, matrix, effects(uncertainty, matrix) - values)
 
 
-def wald_test(uncertainty: Uncertainty, matrix: Array, values: Array, use_f: bool, df: float) -> ContrastResults:
-    statistic, count = joint_statistic(uncertainty, matrix, values)
-    if use_f:
-        return ContrastResults(F=statistic / max(count, 1), df_denom=df, df_num=count)
-    return ContrastResults(chi2=statistic, df_denom=count, statistic=statistic, distribution="chi2", distargs=(count,))
+def term_contrasts(fit: Fit, skip_single: bool, combined: Sequence[str]) -> dict[str, Array]:
+    """The columns of each term but the aliased ones; then those of all the terms whose names contain each text."""
+    identity, terms = np.eye(len(fit.spec.names)), sorted(terms_of(fit), key=lambda term: term.positions[:1].tolist())
+    each = {
+        term.name: identity[np.setdiff1d(term.positions, fit.estimate.aliased)]
+        for term in terms
+        if term.factors or term.equation.role == "location"
+    }
+    contrasts = {name: matrix for name, matrix in each.items() if len(matrix) > skip_single}
+    for text in combined:
+        if not any(text in name for name in each):
+            raise DataError(f"No term contains {text!r}.")
+        contrasts[text] = np.vstack([matrix for name, matrix in each.items() if text in name])
+    return contrasts
 
 
 def delta_method(uncertainty: Uncertainty, function: Callable[[Array], Array]) -> tuple[Array, Array]:

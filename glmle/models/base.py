@@ -5,13 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.model import GenericLikelihoodModel
 
+from glmle.adapter.model import ModelAdapter
 from glmle.arrays import Array
 from glmle.design.probes import checksum
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, check_choice, check_keywords
@@ -25,36 +24,8 @@ from glmle.results import MLEResults, trace_frame
 from glmle.storage import Saved
 
 
-class ModelData:
-    """The labels that statsmodels and its neighbours look for in `model.data`."""
-
-    def __init__(self, model: Model) -> None:
-        self._spec = model._spec
-        self.xnames = self.param_names = self.cov_names = model.exog_names
-        self.ynames = model.endog_names
-
-    @cached_property
-    def design_info(self) -> Any:
-        return self._spec.dataset.recipe.layouts[0].design_info()
-
-    @property
-    def model_spec(self) -> Any:
-        return self.design_info
-
-    @property
-    def row_labels(self) -> pd.Index:
-        return self._spec.dataset.only_part("row_labels").reading.table.index
-
-    @property
-    def frame(self) -> pd.DataFrame:
-        """A copy of the fitted rows of the columns that the model reads."""
-        table = self._spec.dataset.only_part("frame").reading.table
-        columns = {name: table.values(name) for name in self._spec.dataset.recipe.columns}
-        return pd.DataFrame({name: x for name, x in columns.items() if x.ndim == 1}, index=table.index, copy=True)
-
-
-class Model(GenericLikelihoodModel):
-    """A likelihood with named parameters. statsmodels' own constructor is never run, since it builds the design."""
+class Model(ModelAdapter):
+    """A likelihood with named parameters."""
 
     _spec: Specification
     # Whether the input had labels, so that the output should.
@@ -70,37 +41,6 @@ class Model(GenericLikelihoodModel):
     def title(self) -> str:
         """What the summary calls the model."""
         return type(self).__name__
-
-    @property
-    def exog_names(self) -> list[str]:
-        """The names of all the parameters."""
-        return list(self._spec.names)
-
-    @cached_property
-    def data(self) -> ModelData:
-        """The labels that statsmodels looks for."""
-        return ModelData(self)
-
-    def initialize(self) -> None:
-        """Nothing is left to do after construction."""
-
-    def nloglike(self, params: Any) -> float:
-        """Minus the log-likelihood."""
-        return -self.loglike(params)
-
-    def information(self, params: Any) -> Array:
-        """The observed information: minus the Hessian."""
-        return -self.hessian(params)
-
-    def expandparams(self, params: Any) -> Any:
-        """The parameters themselves, since none is ever held fixed."""
-        return params
-
-    reduceparams = expandparams
-
-    def hessian_factor(self, *args: Any, **options: Any) -> Any:
-        """Not available: a model may have several predictors. Use `hessian`."""
-        raise NotImplementedError("glmle has no hessian_factor; use hessian(params).")
 
     def _vector(self, params: Any, what: str = "params") -> Array:
         """Parameters given in order, or by name in a dict or a Series."""

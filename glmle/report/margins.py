@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from statsmodels.stats.contrast import ContrastResults
 
+from glmle.adapter.hypotheses import ContrastResults, each_test, joint_test
 from glmle.arrays import Array, PerRow, as_list
 from glmle.errors import check_choice
 from glmle.inference import contrasts, wald
@@ -148,12 +148,7 @@ class Margins:
         matrix, values = self._hypothesis(r_matrix)
         gradients = matrix @ self._averages.gradients
         effects = matrix @ self._averages.values + self._uncertainty.estimate.departures(gradients)
-        errors, df = self._uncertainty.errors(gradients), self._reference.df
-        with np.errstate(all="ignore"):
-            statistics = (effects - values) / errors
-        if df is None:
-            return ContrastResults(effect=effects, statistic=statistics, sd=errors, distribution="norm")
-        return ContrastResults(effect=effects, t=statistics, sd=errors, df_denom=df)
+        return each_test(effects, self._uncertainty.errors(gradients), values, self._reference.df)
 
     def wald_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear hypotheses jointly; they are given as for `t_test`."""
@@ -161,7 +156,7 @@ class Margins:
         gradients, df = matrix @ self._averages.gradients, self._reference.df
         # To first order, the hypothesis is one about the parameters.
         implied = values - matrix @ self._averages.values + gradients @ self._uncertainty.estimate.solution
-        return wald.wald_test(self._uncertainty, gradients, implied, df is not None, df or np.nan)
+        return joint_test(*wald.joint_statistic(self._uncertainty, gradients, implied), df)
 
     def _hypothesis(self, hypothesis: Any) -> tuple[Any, Array]:
         """R and q. R is sparse, so that a row which it leaves out may be NaN."""

@@ -1,7 +1,7 @@
 """The one results class, assembled from a file for each topic."""
 
 from glmle.results.core import trace_frame
+from glmle.results.mle_results import MLEResults
 from glmle.results.selection import lr_test
-from glmle.results.whole import MLEResults
 
 __all__ = ["MLEResults", "lr_test", "trace_frame"]

@@ -7,13 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
+from glmle.adapter.hypotheses import ContrastResults, WaldTestResults, each_test, joint_test, table_of_tests
 from glmle.arrays import Array
-from glmle.errors import DataError, check_choice
+from glmle.errors import check_choice
 from glmle.inference import wald
 from glmle.inference.covariance import covariance
-from glmle.inference.terms import terms_of
 from glmle.results.measures import Measures
 
 
@@ -126,17 +125,21 @@ class Inference(Measures):
         values, errors = wald.delta_method(self._uncertainty, lambda params: as_array(evaluate(params)))
         return self._reference.table(values, errors, alpha, list(first.keys()) if hasattr(first, "keys") else None)
 
+    def _df(self, use_t: bool | None) -> float | None:
+        return self.df_resid_inference if (self.use_t if use_t is None else use_t) else None
+
+    def _joint(self, hypothesis: Any) -> tuple[float, int]:
+        return wald.joint_statistic(self._uncertainty, *wald.constraints(hypothesis, self._names))
+
     def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> ContrastResults:
         """Test each of some linear hypotheses, given as text such as ``"x = 2 * z"``, a matrix R, or ``(R, q)``."""
-        use_t = self.use_t if use_t is None else use_t
-        return wald.t_test(self._uncertainty, *wald.constraints(r_matrix, self._names), use_t, self.df_resid_inference)
+        matrix, values = wald.constraints(r_matrix, self._names)
+        effects, errors = wald.effects(self._uncertainty, matrix), self._uncertainty.errors(matrix)
+        return each_test(effects, errors, values, self._df(use_t))
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
         """Test some linear hypotheses jointly; they are given as for `t_test`. The statistic is always a scalar."""
-        use_f = self.use_t if use_f is None else use_f
-        return wald.wald_test(
-            self._uncertainty, *wald.constraints(r_matrix, self._names), use_f, self.df_resid_inference
-        )
+        return joint_test(*self._joint(r_matrix), self._df(use_f))
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """`wald_test` as an F test."""
@@ -150,23 +153,5 @@ class Inference(Measures):
         scalar: bool = True,
     ) -> WaldTestResults:
         """A joint Wald test of each term's columns, leaving out aliased ones. The options are statsmodels'."""
-        identity, estimate = np.eye(len(self._names)), self._fit.estimate
-        terms = sorted(terms_of(self._fit), key=lambda term: term.positions[:1].tolist())
-        columns = {
-            t.name: np.setdiff1d(t.positions, estimate.aliased)
-            for t in terms
-            if t.factors or t.equation.role == "location"
-        }
-        tested = [(name, identity[at]) for name, at in columns.items() if len(at) > skip_single]
-        for part in combine_terms or ():
-            if not any(part in name for name in columns):
-                raise DataError(f"No term contains {part!r}.")
-            tested.append((part, np.vstack([identity[at] for name, at in columns.items() if part in name])))
-        tests = {name: self.wald_test(matrix) for name, matrix in [*tested, *(extra_constraints or ())]}
-        rows = [
-            [test.statistic, float(test.pvalue), test.df_num if self.use_t else test.df_denom]
-            for test in tests.values()
-        ]
-        table = pd.DataFrame(rows, index=list(tests), columns=["statistic", "pvalue", "df_constraint"])
-        table = table.assign(df_denom=self.df_resid_inference) if self.use_t else table
-        return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
+        contrasts = wald.term_contrasts(self._fit, skip_single, combine_terms or ()) | dict(extra_constraints or ())
+        return table_of_tests({name: self._joint(each) for name, each in contrasts.items()}, self._df(None))
