@@ -34,13 +34,13 @@ def pick(values: Any, rows: Array | slice | None) -> Any:
     """The values at these rows. None means all rows, and a single number stays one."""
     if rows is None:
         return values
+    if isinstance(values, np.ndarray) and values.ndim:
+        return values[rows] if isinstance(rows, slice) else values.take(rows)
     if isinstance(values, list):
         return [pick(entry, rows) for entry in values]
     if isinstance(values, tuple):
         return tuple.__new__(type(values), [pick(entry, rows) for entry in values])
-    if not getattr(values, "ndim", 0):
-        return values
-    return values[rows] if isinstance(rows, slice) else values.take(rows)
+    return values
 
 
 def assemble(size: int, rows: Sequence[Array | slice], parts: Sequence[Result]) -> Result:
@@ -82,7 +82,8 @@ def amend(result: Result, condition: PerRow, function: Callable[..., Any], *argu
     def column(old: PerRow, new: PerRow) -> PerRow:
         if is_zero(old) and is_zero(new):
             return 0.0
-        amended = np.full(condition.size, old, dtype=float)
+        amended = np.empty(condition.size)
+        amended[:] = old
         amended[rows] = new
         return amended
 

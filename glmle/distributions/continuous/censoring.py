@@ -11,8 +11,8 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Etas
 from glmle.distributions.continuous.law import Law
-from glmle.distributions.derivatives import Derivatives
-from glmle.distributions.rowwise import assemble, pick
+from glmle.distributions.derivatives import Derivatives, pairs
+from glmle.distributions.rowwise import pick
 
 
 class Group(NamedTuple):
@@ -20,7 +20,7 @@ class Group(NamedTuple):
 
     formula: Callable[..., Derivatives]
     # None for all rows.
-    rows: PerRow
+    rows: Array | None
     bounds: tuple[Array, ...]
 
     def evaluate(self, etas: Etas) -> Derivatives:
@@ -48,10 +48,16 @@ class Observations:
         return seen - self._merged(self.windows, etas) if self.windows else seen
 
     def _merged(self, groups: list[Group], etas: Etas) -> Derivatives:
-        if not groups:
-            return Derivatives.constant(np.zeros(self.size), len(etas))
-        parts = [group.evaluate(etas) for group in groups]
-        return parts[0] if groups[0].rows is None else assemble(self.size, [group.rows for group in groups], parts)
+        if groups and groups[0].rows is None:
+            return groups[0].evaluate(etas)
+        # This is a Tobit's inner loop, where one table is quicker to allocate and fill than a column for each entry.
+        hessian_from = 1 + len(etas)
+        columns = tuple(np.zeros((hessian_from + len(pairs(len(etas))), self.size)))
+        for group in groups:
+            value, score, hessian = group.evaluate(etas)
+            for column, entry in zip(columns, (value, *score, *hessian)):
+                column[group.rows] = entry
+        return Derivatives(columns[0], columns[1:hessian_from], columns[hessian_from:])
 
 
 def reaches(law: Law, lower: Array, upper: Array, floor: PerRow, ceiling: PerRow) -> tuple[Array, Array]:

@@ -42,7 +42,9 @@ class _Mills(NamedTuple):
 
 def log_peak(shape: PerRow) -> Derivatives:
     """a log(a) - a - log Gamma(a), with its derivatives in log(a)."""
-    return branch(shape > _STIRLING_FROM, _stirling_peak, _direct_peak, shape)
+    if np.ndim(shape):
+        return branch(shape > _STIRLING_FROM, _stirling_peak, _direct_peak, shape)
+    return _stirling_peak(shape) if shape > _STIRLING_FROM else _direct_peak(shape)
 
 
 def _direct_peak(shape: PerRow) -> Derivatives:
