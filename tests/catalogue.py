@@ -50,6 +50,8 @@ MODELS = {
     "heteroskedastic_tobit": (glmle.Tobit, "hours", {"left": 0, "right": 1.5, "scale": "~ z + flag"}),
     "weibull": (glmle.Censored, "time", {"dist": "weibull", "event": "died"}),
     "exponential": (glmle.Censored, "time", {"dist": "exponential", "event": "died"}),
+    "gengamma": (glmle.Censored, "time", {"dist": "gengamma", "event": "died"}),
+    "gompertz": (glmle.Censored, "time", {"dist": "gompertz", "event": "died"}),
     "interval_gamma": (glmle.Censored, "lower + upper", {"dist": "gamma", "shape": "~ x"}),
     "truncated_t": (glmle.Censored, "real", {"dist": "t", "truncate_left": -5, "right": 1}),
     "glm_cloglog": (glmle.GLM, "binary", {"family": "binomial", "link": "cloglog"}),

@@ -46,7 +46,7 @@ SURVREG = {
 
 def build(name, eta=0.3, theta=-0.4):
     distribution = CensoredDistribution(make_law(name))
-    return distribution, [eta, theta][: len(distribution.predictors)]
+    return distribution, [eta, -theta if name == "gompertz" else theta, -0.6][: len(distribution.predictors)]
 
 
 @pytest.mark.parametrize("name", SURVREG)
@@ -67,10 +67,11 @@ def test_residuals_measure_from_the_rows_own_best_fit(name, row):
     def loss(eta):
         return -distribution.loglike(prepared, [eta, *rest])[row]
 
-    best = optimize.minimize_scalar(loss, bounds=(-1, 3), method="bounded", options={"xatol": 1e-9})
+    best = optimize.minimize_scalar(loss, bounds=(-3, 3), method="bounded", options={"xatol": 1e-9})
     deviance, response = (distribution.residual(kind, ROWS, [eta, *rest])[row] for kind in ("deviance", "response"))
+    typical = distribution.law.typical
     assert deviance**2 == pytest.approx(2 * (loss(eta) - best.fun), rel=1e-10)
-    assert response + distribution.law.from_axis(eta) == pytest.approx(distribution.law.from_axis(best.x), rel=1e-6)
+    assert response + typical([eta, *rest]) == pytest.approx(typical([best.x, *rest]), rel=1e-6)
 
 
 @pytest.mark.parametrize("name", LAWS)
@@ -80,12 +81,13 @@ def test_information_is_the_mean_of_minus_the_hessian(name):
     def integrand(position):
         y = distribution.law.from_axis(np.array([position]))
         value, _, hessian = distribution.derivatives(distribution.prepare({"lower": y, "upper": y}), etas)
-        return -np.exp(value) * np.hstack(hessian)
+        return np.nan_to_num(-np.exp(value) * np.hstack(hessian))
 
     reach = 3000 if name == "t" else 60
-    mean = integrate.quad_vec(integrand, -reach, reach, points=[-5, 0, 5])[0]
-    exact = {"lower": np.ones(1), "upper": np.ones(1), "truncate_left": np.array([-INF])}
-    assert distribution.information(exact, etas) == pytest.approx(mean, abs=1e-8)
+    with np.errstate(all="ignore"):
+        mean = integrate.quad_vec(integrand, -reach, reach, points=[-5, 0, 5])[0]
+        exact = {"lower": np.ones(1), "upper": np.ones(1), "truncate_left": np.array([-INF])}
+        assert distribution.information(exact, etas) == pytest.approx(mean, abs=1e-8)
 
 
 def test_what_is_undefined_is_refused():
@@ -117,7 +119,8 @@ def test_starts_follow_the_units_of_the_response(name):
     moved = {key: 1e6 * column + (0 if positive else 50) for key, column in response.items()}
 
     guess = distribution.working_response(response)
-    assert distribution.working_response(moved) == pytest.approx(guess + np.log(1e6) if positive else 1e6 * guess + 50)
+    shift = distribution.law.direction * np.log(1e6)
+    assert distribution.working_response(moved) == pytest.approx(guess + shift if positive else 1e6 * guess + 50)
     assert np.isfinite(distribution.start(0.0)).all()
     if not positive:
         assert distribution.start(2e6)[0] == pytest.approx(distribution.start(2.0)[0] + np.log(1e6))
@@ -138,6 +141,8 @@ def test_a_law_collapses_only_at_rounding(name, tight, point):
         ("weibull", lambda shape, scale: stats.weibull_min(shape, scale=scale)),
         ("exponential", lambda mean, rate: stats.expon(scale=1 / rate)),
         ("gamma", lambda mean, shape, rate: stats.gamma(shape, scale=1 / rate)),
+        ("gengamma", lambda mu, scale, q: stats.gengamma(q**-2, q / scale, scale=np.exp(mu) * (q * q) ** (scale / q))),
+        ("gompertz", lambda shape, rate: stats.gompertz(rate / shape, scale=1 / shape)),
     ],
 )
 def test_natural_parameters_describe_the_same_law(name, rebuild):

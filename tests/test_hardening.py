@@ -38,7 +38,7 @@ LAWS = {
     "normal": stats.norm, "logistic": stats.logistic, "t": stats.t(4), "gumbel_min": stats.gumbel_l,
     "lognormal": stats.norm, "loglogistic": stats.logistic, "weibull": stats.gumbel_l, "exponential": stats.gumbel_l,
 }  # fmt: skip
-ON_LOGS = ("lognormal", "loglogistic", "weibull", "exponential", "gamma")
+ON_LOGS = ("lognormal", "loglogistic", "weibull", "exponential", "gamma", "gengamma", "gompertz")
 GLM_LINKS = {
     "binomial": ["logit", "cloglog", "cauchit", "log", "identity"],
     "quasipoisson": ["log"],
@@ -51,7 +51,7 @@ KINDS = [
     *[(cls, {}) for cls in (glmle.Logit, glmle.Logit, glmle.Probit, glmle.Poisson, glmle.NegativeBinomial)],
     *[(cls, {}) for cls in (glmle.Normal, glmle.Gamma, glmle.Tobit, glmle.Tobit, glmle.MLE)],
     *[(glmle.GLM, {"family": family, "link": link}) for family, links in GLM_LINKS.items() for link in links],
-    *[(glmle.Censored, {"dist": dist}) for dist in [*LAWS, "gamma"]],
+    *[(glmle.Censored, {"dist": dist}) for dist in [*LAWS, "gamma", "gengamma", "gompertz"]],
 ]
 
 
@@ -124,25 +124,47 @@ def stored(data, rng):
     return data.astype({"g": "category"}) if way == 2 else data
 
 
-def censored_loglike(dist, rows, eta, second):
+class Mirrored:
+    """The law of minus a variable."""
+
+    def __init__(self, law):
+        self.logpdf, self.cdf = lambda x: law.logpdf(-x), lambda x: law.sf(-x)
+        self.logcdf, self.logsf = lambda x: law.logsf(-x), lambda x: law.logcdf(-x)
+
+
+def censored_loglike(dist, rows, eta, second, q):
     lower, upper = (rows[name if name in rows else "y"].to_numpy(float) for name in ("lower", "upper"))
-    with_logs = dist in ON_LOGS and dist != "gamma"
-    law = stats.gamma(np.exp(second)) if dist == "gamma" else LAWS[dist]
+
+    def position(y):
+        return np.log(np.maximum(y, 0)) if dist in ON_LOGS else y
 
     def standard(y):
         if dist == "gamma":
             return np.maximum(y, 0) * np.exp(second - eta)
-        return ((np.log(np.maximum(y, 0)) if with_logs else y) - eta) / np.exp(second)
+        if dist == "gompertz":
+            return np.where(y == np.inf, y, np.exp(eta) * np.maximum(y, 0) * special.exprel(second * y))
+        z = (position(y) - eta) / np.exp(second)
+        return np.sign(q) * (q * z - np.log(q * q)) if dist == "gengamma" else z
+
+    log_slope = -second - (position(lower) if dist in ON_LOGS else 0)
+    if dist == "gamma":
+        law, log_slope = stats.gamma(np.exp(second)), second - eta
+    elif dist == "gompertz":
+        law, log_slope = stats.expon, eta + second * lower
+    elif dist == "gengamma":
+        law, log_slope = stats.loggamma(q**-2) if q > 0 else Mirrored(stats.loggamma(q**-2)), log_slope + np.log(abs(q))
+    else:
+        law = LAWS[dist]
 
     a, b = standard(lower), standard(upper)
-    density = law.logpdf(a) + (second - eta if dist == "gamma" else -second - (np.log(lower) if with_logs else 0))
+    density = law.logpdf(a) + log_slope
     from_above = law.logsf(a) + np.log(-np.expm1(law.logsf(b) - law.logsf(a)))
     from_below = law.logcdf(b) + np.log(-np.expm1(law.logcdf(a) - law.logcdf(b)))
     values = np.where(lower == upper, density, np.where(law.cdf(a) > 0.5, from_above, from_below))
     return values - law.logsf(standard(rows.entry.to_numpy(float))) if "entry" in rows else values
 
 
-def row_loglikes(model, rows, eta, second):
+def row_loglikes(model, rows, eta, second, q):
     """For a family with a dispersion, minus half the deviance."""
     y = rows.y.to_numpy(float)
     if isinstance(model, glmle.MLE):
@@ -155,7 +177,7 @@ def row_loglikes(model, rows, eta, second):
             else stats.poisson.logpmf(y, np.exp(eta))
         )
     if hasattr(model, "dist"):
-        return censored_loglike(model.dist, rows, eta, second)
+        return censored_loglike(model.dist, rows, eta, second, q)
     mean = MEANS[model.link](eta)
     if model.family == "binomial":
         law = TAILS.get(model.link)
@@ -174,17 +196,19 @@ def confirm_maximum(fit, data, rng):
     model, eta = fit.model, fit.predict(which="linear")
     finite = np.isfinite(eta).to_numpy()
     rows, eta = data.loc[eta.index][finite], eta.to_numpy()[finite]
-    later = next((name for name in ("log_scale", "log_shape", "log_theta") if name in fit.params), None)
+    later = next((name for name in ("log_scale", "log_shape", "log_theta", "shape") if name in fit.params), None)
     second = fit.predict(which=later).to_numpy()[finite] if later else np.zeros(len(eta))
     counts = rows.f.to_numpy() if fit.nobs != len(finite) or "freq" in str(model._spec.dataset.recipe.variables) else 1
 
-    def total(eta, second):
-        return np.sum(counts * row_loglikes(model, rows, eta, second))
+    q = fit.params.get("q", 1.0)
+
+    def total(eta, second, q=q):
+        return np.sum(counts * row_loglikes(model, rows, eta, second, q))
 
     best, estimated = total(eta, second), fit.use_t
     # With a spread near the rounding of the response, or a vast shape, this evaluation is itself mostly rounding.
     too_sharp = 18 < second.max() < np.inf if later != "log_scale" else np.exp(second.min()) < 1e-12 * np.abs(eta).max()
-    if not np.isfinite(best) or too_sharp:
+    if not np.isfinite(best) or (too_sharp and later != "shape") or abs(q) < 1e-3:
         event("beyond the reach of scipy.stats")
         return
     unit = max(-2 * best / len(eta), 1e-12 * abs(total(eta * 1.1 + 0.1, second))) if estimated else 1
@@ -198,7 +222,9 @@ def confirm_maximum(fit, data, rng):
         move = length * size * directions @ rng.normal(size=directions.shape[1])
         for sign in (1, -1):
             assert not total(eta + sign * move, second) > best + noise
-            assert not later or not total(eta, second + sign * length) > best + noise
+            step = sign * length / (rows.y.max() if later == "shape" else 1)
+            assert not later or not total(eta, second + step) > best + noise
+            assert not total(eta, second, q + step) > best + noise
 
 
 def is_completely_separated(model):

@@ -17,7 +17,9 @@ from numpy.testing import assert_allclose
 import glmle
 
 FOLDER = Path(os.environ.get("GLMLE_R_ANSWERS", Path(__file__).parent / "r"))
-GLMS, CENSORED = (json.loads((FOLDER / f"{name}.json").read_text()) for name in ("glm", "survreg"))
+GLMS, CENSORED, FLEXIBLE = (
+    json.loads((FOLDER / f"{name}.json").read_text()) for name in ("glm", "survreg", "flexsurv")
+)
 
 
 def numbered(cases):
@@ -113,3 +115,25 @@ def test_censored_fits_are_never_below_rs(case):
             tolerance = 1e-6 if answer["by"] == "survreg" else 1e-3
             assert_allclose((fit.params[["x", "g"]] - answer["slopes"]) / fit.bse[["x", "g"]], 0, atol=tolerance)
             assert_allclose(fit.bse[["x", "g"]], answer["se"], rtol=10 * tolerance)
+
+
+@numbered(FLEXIBLE)
+def test_generalised_gamma_and_gompertz_fits_are_flexsurvs(case):
+    data, answer = pd.DataFrame(case["data"], dtype=float), case["answer"]
+    entry = "entry" if case["kind"] == "entry" else None
+    model = glmle.Censored.from_formula("lower + upper ~ x + g", data, dist=case["dist"], truncate_left=entry)
+    try:
+        fit = model.fit()
+    except glmle.NoEstimateError:
+        # flexsurv fails, or stops somewhere on the way to an infinite q, where its own tails underflow.
+        with pytest.raises(glmle.ConvergenceError) as stopped:
+            model.fit(maxiter=120)
+        assert abs(stopped.value.trace["q"].iloc[-1]) > 5
+        assert answer is None or stopped.value.trace.iloc[-1, -1] > model.loglike(np.array(answer["coef"])) - 1e-6
+        return
+
+    assert fit.llf == pytest.approx(answer["loglik"], abs=1e-8)
+    assert_allclose((fit.params - answer["coef"]) / fit.bse, 0, atol=1e-5)
+    assert_allclose(fit.bse, answer["se"], rtol=1e-4)
+    for which, theirs in answer["predictions"].items():
+        assert_allclose(fit.predict(data[:1], which=which, time=case["time"]), theirs, rtol=1e-4, atol=1e-15)

@@ -44,7 +44,7 @@ class ContinuousModel(Regression):
 
     def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
         own = [predictor.removeprefix("log_") for predictor in distribution.predictors[1:]]
-        for option in ("scale", "shape"):
+        for option in ("scale", "shape", "q"):
             if option not in own and self.settings.get(option) is not None:
                 instead = f"; use {own[0]}=" if own else ""
                 raise DataError(f"This {self.dist} model has no {option} to estimate{instead}.")
@@ -120,8 +120,9 @@ class Censored(ContinuousModel):
         The response or its two bounds, and the design with any column of ones.
     dist : str
         ``"normal"`` (the default), ``"logistic"``, ``"t"``, ``"gumbel_min"``, ``"lognormal"``, ``"loglogistic"``,
-        ``"weibull"``, ``"exponential"`` or ``"gamma"``. The parameters are ``survreg``'s, ending in ``log_scale``;
-        gamma has mean ``exp(x'b)`` and ``log_shape``.
+        ``"weibull"``, ``"exponential"``, ``"gamma"``, ``"gengamma"`` or ``"gompertz"``. The parameters are
+        ``survreg``'s, ending in ``log_scale``. Gamma has mean ``exp(x'b)`` and ``log_shape``. The generalised gamma,
+        in Prentice's form, adds ``q`` to ``log_scale``. Gompertz has hazard ``exp(x'b + shape * time)``.
     df : float
         The degrees of freedom of ``"t"``, by default 4.
     left, right : row-wise, optional
@@ -131,13 +132,14 @@ class Censored(ContinuousModel):
     side : {"right", "left"}
     truncate_left, truncate_right : row-wise, optional
         The row could have been observed only inside these bounds, as with delayed entry.
-    scale, shape : str, optional
-        A formula for ``log_scale``, or for the gamma's ``log_shape``, such as ``"~ z"``.
+    scale, shape, q : str, optional
+        A formula such as ``"~ z"`` for ``log_scale``, for the gamma's ``log_shape`` or the Gompertz ``shape``, or
+        for the generalised gamma's ``q``.
     **options
         Those of every model; see `from_formula`.
     """
 
-    _settings = {"dist": "normal", "df": 4.0, "side": "right", "scale": None, "shape": None}
+    _settings = {"dist": "normal", "df": 4.0, "side": "right", "scale": None, "shape": None, "q": None}
     _row_wise = {"event": "needed"} | dict.fromkeys(["left", "right", "truncate_left", "truncate_right"], "limit")
 
     @property

@@ -8,6 +8,8 @@ from numbers import Real
 import numpy as np
 
 from glmle.distributions.continuous.gamma import GammaLaw
+from glmle.distributions.continuous.gengamma import GeneralisedGamma
+from glmle.distributions.continuous.gompertz import Gompertz
 from glmle.distributions.continuous.law import Law
 from glmle.distributions.continuous.location_scale import (
     Exponential,
@@ -36,6 +38,8 @@ _BUILDERS: dict[str, Callable[[float], Law]] = {
     "weibull": lambda df: Weibull("weibull", GumbelMin()),
     "exponential": lambda df: Exponential("exponential", GumbelMin()),
     "gamma": lambda df: GammaLaw(),
+    "gengamma": lambda df: GeneralisedGamma(),
+    "gompertz": lambda df: Gompertz(),
 }
 
 LAWS = tuple(_BUILDERS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, Response, Setting
-from glmle.distributions.continuous import quantities
+from glmle.distributions.continuous import quantities, sensitivities
 from glmle.distributions.continuous.censoring import Observations, reaches
 from glmle.distributions.continuous.law import Law, NaturalParameters
 from glmle.distributions.continuous.quantities import Limits, probability, read_limits
@@ -27,15 +27,14 @@ class CensoredDistribution(Distribution):
     Each interval lies within its window.
     """
 
-    quantities = quantities.QUANTITIES
-
     def __init__(self, law: Law) -> None:
         self.law = law
         self.predictors = law.predictors
         self.multimodal = law.multimodal
         self.is_location_scale = law.predictors[-1] == "log_scale"
         self.takes_exposure = law.positive
-        self.ratio_name = "time ratio" if law.positive else None
+        self.ratio_name = "hazard ratio" if law.direction < 0 else "time ratio" if law.positive else None
+        self.quantities = quantities.QUANTITIES + ("rmst",) * law.positive
 
     @property
     def name(self) -> str:
@@ -77,14 +76,14 @@ class CensoredDistribution(Distribution):
     def working_response(self, response: Response) -> Array:
         guess, lower, upper = self.recorded(response), response["lower"], response["upper"]
         if lower is upper or self.multimodal:
-            return guess
+            return self.law.direction * guess
         # A censored row typically lies about one standard deviation beyond its limit.
         centered = guess - guess.sum() / len(guess)
         beyond = (centered.dot(centered) / len(guess)) ** 0.5
-        return guess + beyond * np.subtract(upper == np.inf, lower == -np.inf, dtype=float)
+        return self.law.direction * (guess + beyond * np.subtract(upper == np.inf, lower == -np.inf, dtype=float))
 
     def recorded(self, response: Response) -> Array:
-        """Each row's value on the scale of eta: its limit if it has one, or the middle of its interval."""
+        """Each row's position: its limit if it has one, or the middle of its interval."""
         lower, upper = response["lower"], response["upper"]
         if lower is upper:
             return self.law.to_axis(lower)
@@ -102,8 +101,7 @@ class CensoredDistribution(Distribution):
         return self.law.start(spread) if usable else super().start(spread)
 
     def units(self, etas: Etas) -> tuple[PerRow, ...]:
-        spread = self.law.spread(etas)
-        return (np.minimum(spread, 1.0) if self.law.positive else spread, *super().units(etas)[1:])
+        return self.law.units(etas)
 
     def escape(self, response: Response) -> Array | None:
         lower, upper = response["lower"], response["upper"]
@@ -115,7 +113,7 @@ class CensoredDistribution(Distribution):
         light_below, light_above = self.law.light_tails
         rises = up & ~down & (light_below or ceiling == np.inf)
         falls = down & ~up & (light_above or floor == self.law.lowest)
-        return rises.astype(np.int8) - falls.astype(np.int8)
+        return self.law.direction * (rises.astype(np.int8) - falls.astype(np.int8))
 
     def collapsed(self, response: Response, etas: Etas) -> bool:
         if len(self.predictors) == 1:
@@ -132,19 +130,19 @@ class CensoredDistribution(Distribution):
     def quantity_needs(self, which: str) -> tuple[str, ...]:
         if which in ("recorded", "conditional", "prob"):
             return "left", "right", "truncate_left", "truncate_right"
-        return ("p",) if which == "quantile" else ("time",) if which in ("cdf", "survival", "hazard") else ()
+        return ("p",) if which == "quantile" else ("time",) if which in ("cdf", "survival", "hazard", "rmst") else ()
 
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
         if which in ("prob", "cdf", "survival"):
             return 0.0, 1.0
-        if which in ("recorded", "conditional"):
-            limits = read_limits(self.law, setting)
+        if which in ("recorded", "conditional", "rmst"):
+            limits = quantities.limits_of(self.law, which, setting)
             return limits.left, limits.right
         return 0.0 if which == "hazard" else self.law.lowest, np.inf
 
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
         with np.errstate(all="ignore"):
-            return quantities.quantity_derivatives(self.law, which, etas, setting)
+            return sensitivities.quantity_derivatives(self.law, which, etas, setting)
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
         law = self.law
@@ -187,6 +185,8 @@ class CensoredDistribution(Distribution):
             note = "The GLM ignores the censoring and truncation, taking each row as exact at its recorded value."
         if self.law.name in ("gamma", "exponential"):
             return Counterpart("Gamma", "log", np.exp(y), (note,))
+        if self.law.direction < 0:
+            return Counterpart("Gaussian", "identity", -y, (note, "It is least squares on minus log y."))
         return Counterpart("Gaussian", "identity", y, (note, "It is least squares on log y.")[: 1 + self.law.positive])
 
     def is_least_squares(self, response: Response) -> bool:

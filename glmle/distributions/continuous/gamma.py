@@ -57,6 +57,13 @@ class GammaLaw(LocationLaw):
         tail = self.log_tail(position, etas, upper)
         return np.exp(position) - tail.curvature / tail.slope * np.exp(etas[0] - etas[1])
 
+    def log_tail_moment(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
+        # Weighted by y, the law has the same rate and a shape greater by 1.
+        eta, log_shape = Derivatives.variables(etas)
+        log_greater = (log_shape.exp() + 1).log()
+        moved = eta + (log_greater - log_shape), log_greater
+        return eta + self.log_tail(position, [each.value for each in moved], upper).chain(*moved)
+
     def information(self, etas: Etas) -> tuple[PerRow, ...]:
         shape = np.exp(etas[1])
         peak = incomplete_gamma.log_peak(shape)

@@ -19,8 +19,8 @@ from glmle.arrays import Array, PerRow
 from glmle.distributions.derivatives import Derivatives, log_complement
 from glmle.distributions.rowwise import amend, branch, gauss_legendre, in_chunks
 
-_STIRLING_FROM = 15.0
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
+STIRLING_FROM = 15.0
+STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 
 # Below this x, the series reaches rounding within its terms for every shape that it is used with.
 _SERIES_UP_TO = 6.0
@@ -28,7 +28,7 @@ _ORDERS = np.arange(1.0, 33.0)[:, None]
 
 # The integral stops where the log density has fallen by this much.
 _DROP = 38.0
-_NODES, _WEIGHTS = gauss_legendre(28)
+NODES, WEIGHTS = gauss_legendre(28)
 
 
 class _Mills(NamedTuple):
@@ -40,11 +40,16 @@ class _Mills(NamedTuple):
     theta_theta: Array
 
 
+def log_gamma(x: Derivatives) -> Derivatives:
+    at = x.value
+    return Derivatives.univariate(special.gammaln(at), special.digamma(at), special.zeta(2, at)).chain(x)
+
+
 def log_peak(shape: PerRow) -> Derivatives:
     """a log(a) - a - log Gamma(a), with its derivatives in log(a)."""
     if np.ndim(shape):
-        return branch(shape > _STIRLING_FROM, _stirling_peak, _direct_peak, shape)
-    return _stirling_peak(shape) if shape > _STIRLING_FROM else _direct_peak(shape)
+        return branch(shape > STIRLING_FROM, _stirling_peak, _direct_peak, shape)
+    return _stirling_peak(shape) if shape > STIRLING_FROM else _direct_peak(shape)
 
 
 def _direct_peak(shape: PerRow) -> Derivatives:
@@ -61,7 +66,7 @@ def _direct_peak(shape: PerRow) -> Derivatives:
 def _stirling_peak(shape: PerRow) -> Derivatives:
     value, slope, curvature = 0.5 * np.log(shape / (2 * np.pi)), 0.5, 0.0
     power = inverse = 1 / shape
-    for index, coefficient in enumerate(_STIRLING):
+    for index, coefficient in enumerate(STIRLING):
         order, term = 2 * index + 1, coefficient * power
         value, slope, curvature = value - term, slope + order * term, curvature - order * order * term
         power = power * inverse * inverse
@@ -82,7 +87,7 @@ def log_density(u: Array, shape: PerRow) -> Derivatives:
     return Derivatives(peak.value - fall, (score, peak.slope - fall), hessian)
 
 
-def log_tail(u: Array, shape: PerRow, upper: bool) -> Derivatives:
+def log_tail(u: Array, shape: PerRow, upper: PerRow) -> Derivatives:
     """The log probability above u, or below it."""
     x = shape * np.exp(u)
     # Each row's tail is computed on the side away from the mode, except that small x always suits the series.
@@ -99,13 +104,22 @@ def log_tail(u: Array, shape: PerRow, upper: bool) -> Derivatives:
     return amend(tail, above != upper, log_complement, tail)
 
 
-def _upper_ratio(x: Array, shape: PerRow) -> _Mills:
-    slope = x - shape
+def parabolic_reach(slope: Array, curvature: Array) -> Array:
+    """How far a log density that falls as this parabola must be integrated."""
+    return 2 * _DROP / (slope + np.hypot(slope, np.sqrt(2 * _DROP * curvature)))
+
+
+def upper_reach(x: Array, shape: PerRow) -> Array:
+    """How far in u the density must be integrated upwards from an x at or above the mode."""
     # A parabola bounds the reach from above, and each pass tightens the bound.
-    reach = 2 * _DROP / (slope + np.hypot(slope, np.sqrt(2 * _DROP * x)))
+    reach = parabolic_reach(x - shape, x)
     for _ in range(2):
         reach = np.log1p((_DROP + shape * reach) / x)
-    return in_chunks(_integral, x, shape, reach)
+    return reach
+
+
+def _upper_ratio(x: Array, shape: PerRow) -> _Mills:
+    return in_chunks(_integral, x, shape, upper_reach(x, shape))
 
 
 def _lower_ratio(x: Array, shape: PerRow) -> _Mills:
@@ -114,26 +128,24 @@ def _lower_ratio(x: Array, shape: PerRow) -> _Mills:
 
 def _lower_integral(x: Array, shape: PerRow) -> _Mills:
     # The bound exp(-t) - 1 + t >= t^2 / (2 + t) makes the reach the root of a quadratic.
-    slope = shape - x - _DROP / 2
-    reach = 2 * _DROP / (slope + np.hypot(slope, np.sqrt(2 * _DROP * shape)))
-    return in_chunks(_integral, x, shape, -reach)
+    return in_chunks(_integral, x, shape, -parabolic_reach(shape - x - _DROP / 2, shape))
 
 
 def _integral(x: Array, shape: PerRow, reach: Array) -> _Mills:
     """Integrate g(u + t) / g(u) from t = 0 to `reach`."""
-    steps = _NODES * reach
+    steps = NODES * reach
     growth = np.expm1(steps)
     growth *= x
     steps *= shape
     log_terms = np.subtract(steps, growth, out=steps)
     terms = np.exp(log_terms)
-    total = np.dot(_WEIGHTS, terms)
+    total = np.dot(WEIGHTS, terms)
     growth *= terms
     terms *= log_terms
-    mean = np.dot(_WEIGHTS, terms) / total
+    mean = np.dot(WEIGHTS, terms) / total
     terms *= log_terms
-    variance = np.dot(_WEIGHTS, terms) / total - mean * mean
-    return _Mills(np.log(total * np.abs(reach)), -np.dot(_WEIGHTS, growth) / total, mean, mean + variance)
+    variance = np.dot(WEIGHTS, terms) / total - mean * mean
+    return _Mills(np.log(total * np.abs(reach)), -np.dot(WEIGHTS, growth) / total, mean, mean + variance)
 
 
 def _series(x: Array, shape: PerRow) -> _Mills:

@@ -6,15 +6,21 @@ from abc import ABC, abstractmethod
 from typing import TypeAlias
 
 import numpy as np
+from scipy import special
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Etas
 from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.rowwise import in_chunks
 
 NaturalParameters: TypeAlias = dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]
 
 REAL = (-np.inf, np.inf)
 POSITIVE = (0.0, np.inf)
+
+# An average over a law is a trapezoid sum over its normal scores.
+_SCORES = np.linspace(-7.8, 7.8, 157)
+_SHARES = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
 
 
 class Law(ABC):
@@ -40,6 +46,9 @@ class Law(ABC):
 
     # When the law has no mean, in words.
     without_mean = ""
+
+    # A time by which every event that will ever happen has happened.
+    horizon = np.inf
 
     @property
     def lowest(self) -> float:
@@ -80,9 +89,21 @@ class Law(ABC):
     def spread(self, etas: Etas) -> PerRow:
         """The change in eta that moves the law by about its standard deviation."""
 
-    @abstractmethod
+    def units(self, etas: Etas) -> tuple[PerRow, ...]:
+        """The change in each predictor that alters the law appreciably."""
+        spread = self.spread(etas)
+        return np.minimum(spread, 1.0) if self.positive else spread, *(1.0 for _ in etas[1:])
+
     def information(self, etas: Etas) -> tuple[PerRow, ...]:
         """An exact row's expected information, as an upper triangle."""
+
+        def of_rows(*etas: Array) -> tuple[Array, ...]:
+            positions = self.to_axis(self.quantile(special.ndtr(_SCORES[:, None]), etas))
+            return tuple(-_SHARES @ entry for entry in self.log_density(positions, etas).hessian)
+
+        shape = np.broadcast_shapes(*map(np.shape, etas))
+        triangle = in_chunks(of_rows, *(np.broadcast_to(eta, shape).ravel() for eta in etas))
+        return tuple(entry.reshape(shape)[()] for entry in triangle)
 
     @abstractmethod
     def natural(self, etas: Etas) -> NaturalParameters:
@@ -109,6 +130,13 @@ class Law(ABC):
     @abstractmethod
     def interval_mean(self, lower: Array, upper: Array, etas: Etas) -> Array:
         """E[Y | lower < Y < upper], for finite eta."""
+
+    def log_moment(self, lower: Array, upper: Array, etas: Etas) -> Derivatives:
+        """For a positive law, the log of the integral of y times its density between two responses.
+
+        It is NaN where no formula is accurate.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def approach(self, lower: Array, upper: Array, etas: Etas) -> tuple[Array, Array, Array]:

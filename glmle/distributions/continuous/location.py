@@ -47,9 +47,18 @@ class LocationLaw(Law):
     def tail_mean(self, position: Array, etas: Etas, upper: bool) -> Array:
         """The mean of the response in the tail beyond a position, on the side away from `centre`."""
 
+    def log_tail_moment(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
+        """`log_moment` above a position, or below it."""
+        raise NotImplementedError
+
     def tails_are_light(self, etas: Etas) -> tuple[PerRow, PerRow]:
         """`light_tails`, for these predictors."""
         return self.light_tails
+
+    def negligible_below(self, end: Array, etas: Etas) -> Array:
+        """For a positive law, a u below which lies none of the probability that is below `end`."""
+        # The lower tail of log y is at most exponential.
+        return np.minimum(end, self.centre(etas)) - 40 * self.spread(etas)
 
     def log_interval(self, start: Array, end: Array, width: Array, etas: Etas) -> Derivatives:
         def tail_difference(upper: bool, start: Array, end: Array, etas: Etas) -> tuple[Array, Derivatives]:
@@ -93,6 +102,24 @@ class LocationLaw(Law):
 
     def interval_mean(self, lower: Array, upper: Array, etas: Etas) -> Array:
         return partial_means.from_tails(self, lower, upper, etas)
+
+    def log_moment(self, lower: Array, upper: Array, etas: Etas) -> Derivatives:
+        def tail_difference(upper: bool, start: Array, end: Array, etas: Etas) -> Derivatives:
+            near, far = (start, end) if upper else (end, start)
+            tail = partial(self.log_tail_moment, upper=upper)
+            large = tail(near, etas)
+            if np.isinf(far).all():
+                return large
+            small = amend(Derivatives.constant(-np.inf, len(etas)), np.isfinite(far), tail, far, etas)
+            # Tails that are nearly equal cancel.
+            return log_difference(large, small) + np.where(large.value - small.value > 1e-3, 0.0, np.nan)
+
+        start, end = self.to_axis(lower), self.to_axis(upper)
+        if np.any(np.isinf(start) & np.isinf(end)):
+            # The whole law's mean is quicker to differentiate numerically.
+            return Derivatives.constant(np.nan, len(etas))
+        from_above = (end == np.inf) | (start - etas[0] > self.centre(etas))
+        return branch(from_above, partial(tail_difference, True), partial(tail_difference, False), start, end, etas)
 
     def approach(self, lower: Array, upper: Array, etas: Etas) -> tuple[Array, Array, Array]:
         eta, remote = etas[0], self.remote(etas)

@@ -119,6 +119,11 @@ class LogLocationScale(LocationScale):
         scale, growth = self.spread(etas), self.standard.upper_growth if upper else self.standard.lower_growth
         return np.exp(position) * growth((position - etas[0]) / scale, scale)
 
+    def log_tail_moment(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
+        eta, *later = Derivatives.variables(etas)
+        scale = later[0].exp() if later else Derivatives.constant(1.0, 1)
+        return eta + self.standard.log_exp_tail((position - eta) / scale, scale, upper)
+
 
 class Weibull(LogLocationScale):
     special_cases = ("exponential",)

@@ -17,13 +17,10 @@ if TYPE_CHECKING:
 # Tails whose logarithms are closer than this would cancel, and the density between them is nearly flat.
 NARROW = 0.1
 
-_NODES, _WEIGHTS = gauss_legendre(96)
+_NODES, _WEIGHTS = gauss_legendre(112)
 
 # Closed forms may lose this factor to cancellation before quadrature takes over.
 _TOLERABLE_LOSS = 1e3
-
-# The lower tail of log y is at most exponential, so it has no mass this many spreads further down.
-_NEGLIGIBLE_BELOW = 40.0
 
 
 def from_tails(law: LocationLaw, lower: Array, upper: Array, etas: Etas) -> Array:
@@ -79,7 +76,7 @@ def _wide_mean(law: LocationLaw, start: Array, end: Array, etas: Etas) -> Array:
     start, end = start - etas[0], end - etas[0]
     centre, spread = law.centre(etas), law.spread(etas)
     if law.positive:
-        start = np.maximum(start, np.minimum(end, centre) - _NEGLIGIBLE_BELOW * spread)
+        start = np.maximum(start, law.negligible_below(end, etas))
     first, last = np.arcsinh((start - centre) / spread), np.arcsinh((end - centre) / spread)
     middle = np.clip(0.0, first, last)
     nodes = np.concatenate([first + _NODES * (middle - first), middle + _NODES * (last - middle)])

@@ -39,7 +39,7 @@ def read_limits(law: Law, setting: Setting) -> Limits:
 
 def quantity(law: Law, which: str, etas: Etas, setting: Setting) -> PerRow:
     if which == "latent":
-        _require_mean(law, etas, unbounded=True)
+        require_mean(law, etas, unbounded=True)
         return law.mean(etas)
     if which in ("median", "quantile"):
         p = 0.5 if which == "median" else _required(setting, "p", which)
@@ -47,41 +47,18 @@ def quantity(law: Law, which: str, etas: Etas, setting: Setting) -> PerRow:
             raise DataError("p must lie strictly between 0 and 1.")
         return law.quantile(p, etas)
     if which == "hazard":
-        shape, etas, (time,) = _as_rows(etas, _required(setting, "time", which))
-        return _shaped(law.hazard(time, etas), shape)
+        shape, etas, (time,) = as_rows(etas, _required(setting, "time", which))
+        return shaped(law.hazard(time, etas), shape)
     if which in ("prob", "cdf", "survival"):
-        return probability(law, _event(law, which, setting), etas)
-    limits = read_limits(law, setting)
-    inside = _conditional(law, limits.left, limits.right, etas)
-    return inside if which == "conditional" else _recorded(law, limits, inside, etas)
-
-
-def quantity_derivatives(law: Law, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
-    """A prediction with its derivatives, where they follow from those of a log probability."""
-    if which in ("prob", "cdf", "survival"):
-        return _probability(law, _event(law, which, setting), etas, derivatives=True)
-    if which not in ("conditional", "recorded") or law.positive or not np.isfinite(etas[0]).all():
-        return None
-    limits = read_limits(law, setting)
-    if np.any(limits.left >= limits.right):
-        return None
-    if which == "conditional" or (np.all(limits.left == limits.floor) and np.all(limits.right == limits.ceiling)):
-        return _conditional_derivatives(law, limits, etas)[0]
-    if limits.truncated(law):
-        return None
-    inside, log_chance = _conditional_derivatives(law, limits, etas)
-    chance, deviation = log_chance.exp(), inside.value - etas[0]
-    # Only the uncensored responses move with the parameters.
-    return Derivatives(
-        _recorded(law, limits, inside.value, etas, chance.value),
-        (chance.value, chance.value * deviation),
-        (*chance.score, chance.score[1] * deviation + chance.value * inside.score[1]),
-    )
+        return probability(law, limits_of(law, which, setting), etas)
+    limits = limits_of(law, which, setting)
+    inside = conditional_mean(law, limits.left, limits.right, etas)
+    return inside if which == "conditional" else recorded_mean(law, limits, inside, etas)
 
 
 def probability(law: Law, limits: Limits, etas: Etas) -> PerRow:
     """P(left < Y < right | floor < Y < ceiling)."""
-    return _probability(law, limits, etas, derivatives=False).value
+    return chance_of(law, limits, etas, derivatives=False).value
 
 
 def _required(setting: Setting, name: str, which: str) -> PerRow:
@@ -90,18 +67,23 @@ def _required(setting: Setting, name: str, which: str) -> PerRow:
     return np.asarray(setting[name], dtype=float)[()]
 
 
-def _event(law: Law, which: str, setting: Setting) -> Limits:
-    if which == "prob":
+def limits_of(law: Law, which: str, setting: Setting) -> Limits:
+    """The limits that a probability or a mean refers to."""
+    if which in ("prob", "recorded", "conditional"):
         return read_limits(law, setting)
-    return read_limits(law, {"right" if which == "cdf" else "left": _required(setting, "time", which)})
+    time = _required(setting, "time", which)
+    if which == "rmst":
+        return read_limits(law, {"right": time})
+    return read_limits(law, {"right" if which == "cdf" else "left": np.minimum(time, law.horizon)})
 
 
-def _require_mean(law: Law, etas: Etas, unbounded: PerRow) -> None:
+def require_mean(law: Law, etas: Etas, unbounded: PerRow) -> None:
     if np.any((law.moment_limit(etas) <= 1) & unbounded):
-        raise DataError(f"With {law.without_mean}, the {law.name} distribution has no mean. Use which='median'.")
+        instead = "which='median'" + (", or which='rmst' with time=" if law.positive else "")
+        raise DataError(f"With {law.without_mean}, the {law.name} distribution has no mean. Use {instead}.")
 
 
-def _as_rows(etas: Etas, *columns: PerRow) -> tuple[tuple[int, ...], Etas, list[Array]]:
+def as_rows(etas: Etas, *columns: PerRow) -> tuple[tuple[int, ...], Etas, list[Array]]:
     """The result's shape, then the arguments as flat arrays. A later predictor that is one number stays so."""
     shape = np.broadcast_shapes(*map(np.shape, (*etas, *columns)))
 
@@ -111,13 +93,14 @@ def _as_rows(etas: Etas, *columns: PerRow) -> tuple[tuple[int, ...], Etas, list[
     return shape, (flat(etas[0]), *(flat(eta) if np.ndim(eta) else eta for eta in etas[1:])), list(map(flat, columns))
 
 
-def _shaped(result: Result, shape: tuple[int, ...]) -> Result:
-    """The inverse of `_as_rows`."""
+def shaped(result: Result, shape: tuple[int, ...]) -> Result:
+    """The inverse of `as_rows`."""
     return entrywise(lambda entry: entry.reshape(shape)[()] if np.ndim(entry) else entry, result)
 
 
-def _probability(law: Law, limits: Limits, etas: Etas, derivatives: bool) -> Derivatives:
-    shape, etas, (floor, left, right, ceiling) = _as_rows(etas, *limits)
+def chance_of(law: Law, limits: Limits, etas: Etas, derivatives: bool = True) -> Derivatives:
+    """`probability`, with its derivatives if they are wanted."""
+    shape, etas, (floor, left, right, ceiling) = as_rows(etas, *limits)
     eta, at_floor, at_ceiling = law.approach(floor, ceiling, etas)
     window = (floor, ceiling) if limits.truncated(law) else None
     log = Observations(law, left, right, window).log_likelihood((eta, *etas[1:]))
@@ -127,54 +110,29 @@ def _probability(law: Law, limits: Limits, etas: Etas, derivatives: bool) -> Der
     settled = empty | at_floor | at_ceiling | (chance.value == 0)
     chance = amend(chance, settled, lambda value: Derivatives.constant(value, len(chance.score)), certain)
     missing = reduce(np.logical_or, map(np.isnan, etas))
-    return _shaped(amend(chance, missing, lambda: entrywise(lambda _: np.nan, chance)), shape)
+    return shaped(amend(chance, missing, lambda: entrywise(lambda _: np.nan, chance)), shape)
 
 
-def _conditional(law: Law, lower: PerRow, upper: PerRow, etas: Etas) -> PerRow:
-    _require_mean(law, etas, unbounded=(upper == np.inf) | (lower == -np.inf))
-    shape, etas, (lower, upper) = _as_rows(etas, lower, upper)
+def conditional_mean(law: Law, lower: PerRow, upper: PerRow, etas: Etas) -> PerRow:
+    require_mean(law, etas, unbounded=(upper == np.inf) | (lower == -np.inf))
+    shape, etas, (lower, upper) = as_rows(etas, lower, upper)
     eta, at_lower, at_upper = law.approach(lower, upper, etas)
     mean = np.clip(law.interval_mean(lower, upper, (eta, *etas[1:])), lower, upper)
     if not law.positive and np.isfinite(law.moment_limit(etas)):
         # A power tail spreads out without bound, towards whichever end is open.
         at_lower = at_lower | ((etas[0] == np.inf) & ~at_upper & (lower == -np.inf))
         at_upper = at_upper | ((etas[0] == -np.inf) & ~at_lower & (upper == np.inf))
-    return _shaped(np.where(at_upper, upper, np.where(at_lower, lower, mean)), shape)
+    return shaped(np.where(at_upper, upper, np.where(at_lower, lower, mean)), shape)
 
 
-def _recorded(law: Law, limits: Limits, inside: PerRow, etas: Etas, chance: PerRow = None) -> PerRow:
+def censored_parts(limits: Limits) -> list[tuple[PerRow, Limits]]:
+    """Each limit at which responses pile up, with the event that they do."""
     floor, left, right, ceiling = limits
+    parts = [(left, Limits(floor, floor, left, ceiling))] if np.any(left > floor) else []
+    return parts + ([(right, Limits(floor, right, ceiling, ceiling))] if np.any(right < ceiling) else [])
+
+
+def recorded_mean(law: Law, limits: Limits, inside: PerRow, etas: Etas, chance: PerRow = None) -> PerRow:
     parts = [(probability(law, limits, etas) if chance is None else chance, inside)]
-    if np.any(left > floor):
-        parts.append((probability(law, Limits(floor, floor, left, ceiling), etas), left))
-    if np.any(right < ceiling):
-        parts.append((probability(law, Limits(floor, right, ceiling, ceiling), etas), right))
+    parts += [(probability(law, event, etas), limit) for limit, event in censored_parts(limits)]
     return sum(np.where(share == 0, 0.0, share * value) for share, value in parts)
-
-
-def _conditional_derivatives(law: Law, limits: Limits, etas: Etas) -> tuple[Derivatives, Derivatives]:
-    """The mean between the limits, and their log probability, for a location-scale law of y itself.
-
-    Moving or stretching the law is the same as moving the limits the other way, so only the limits contribute.
-    """
-    mean = _conditional(law, limits.left, limits.right, etas)
-    shape, flat_etas, (left, right) = _as_rows(etas, limits.left, limits.right)
-    log_chance = _shaped(Observations(law, left, right).log_likelihood(flat_etas), shape)
-
-    edges = []
-    limit: PerRow
-    for sign, limit in ((1.0, limits.left), (-1.0, limits.right)):
-        is_open = np.isinf(limit)
-        if not np.all(is_open):
-            limit = np.where(is_open, mean, limit) if np.any(is_open) else limit
-            density = law.log_density(limit, etas)
-            rate = sign * ~is_open * np.exp(density.value - log_chance.value)
-            edges.append((limit - etas[0], density - log_chance, rate, rate * (mean - limit)))
-    by_eta = 1 - sum(pull for *_, pull in edges)
-    by_theta = mean - etas[0] - sum(u * pull for u, *_, pull in edges)
-    eta_eta, eta_theta, theta_theta = 0.0, 0.0, by_theta
-    for u, log_rate, rate, pull in edges:
-        pull_theta = pull * log_rate.score[1] + rate * by_theta
-        eta_eta = eta_eta - pull * log_rate.slope - rate * by_eta
-        eta_theta, theta_theta = eta_theta - pull_theta, theta_theta - u * pull_theta
-    return Derivatives(mean, (by_eta, by_theta), (eta_eta, eta_theta, theta_theta)), log_chance

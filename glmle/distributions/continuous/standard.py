@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.continuous import incomplete_gamma
-from glmle.distributions.derivatives import Derivatives, log_one_minus_exp
-from glmle.distributions.rowwise import amend, branch
+from glmle.distributions.derivatives import Derivatives, log_difference, log_one_minus_exp
+from glmle.distributions.rowwise import amend, branch, in_chunks
 
 _LOG_SQRT_2PI = 0.5 * np.log(2 * np.pi)
 
@@ -75,6 +77,10 @@ class Standard(ABC):
         """E[exp(power * (Z - z)) | Z < z], below the median."""
         return self.upper_growth(-z, -power)
 
+    def log_exp_tail(self, z: Derivatives, power: Derivatives, upper: bool) -> Derivatives:
+        """The log of the integral of exp(power * Z) times the density, above z or below it."""
+        raise NotImplementedError
+
 
 class Normal(Standard):
     variance = 1.0
@@ -112,6 +118,10 @@ class Normal(Standard):
     def upper_growth(self, z: Array, power: PerRow) -> Array:
         return special.erfcx((z - power) / np.sqrt(2)) / special.erfcx(z / np.sqrt(2))
 
+    def log_exp_tail(self, z: Derivatives, power: Derivatives, upper: bool) -> Derivatives:
+        reach = power - z if upper else z - power
+        return 0.5 * power * power + self.log_lower(reach.value).chain(reach)
+
 
 class Logistic(Standard):
     variance = np.pi**2 / 3
@@ -145,6 +155,37 @@ class Logistic(Standard):
         tail = special.expit(-z)
         power = np.where(power < 1, power, np.nan)
         return (1 - tail) / (1 - power) * special.hyp2f1(2, 1, 2 - power, tail)
+
+    def log_exp_tail(self, z: Derivatives, power: Derivatives, upper: bool) -> Derivatives:
+        def outward(sign: float, z: Derivatives, power: Derivatives) -> Derivatives:
+            z, power = sign * z, sign * power
+            return in_chunks(self._log_exp_lower, z.value, power.value).chain(z, power)
+
+        above = z.value > 0
+        outer = branch(above, partial(outward, -1.0), partial(outward, 1.0), z, power)
+        # Towards a power of 1 the whole integral is nearly all upper tail, and beyond that both are infinite.
+        safe = power + np.where(power.value < 0.98, 0.0, np.nan)
+        whole = incomplete_gamma.log_gamma(1 + safe) + incomplete_gamma.log_gamma(1 - safe)
+        return amend(outer, above != upper, log_difference, whole, outer)
+
+    def _log_exp_lower(self, z: Array, power: PerRow) -> Derivatives:
+        """`log_exp_tail` below a negative z, by its hypergeometric series, with derivatives in z and the power."""
+        orders = np.arange(2.0, 62.0)[:, None]
+        inverse = 1 / (orders + np.where(power > -1, power, np.nan))
+        terms = orders * inverse * special.expit(z)
+        for previous, term in pairwise(terms):
+            term *= previous
+        # The derivatives in the power of each term's logarithm.
+        slopes, curvatures = -np.cumsum(inverse, axis=0), np.cumsum(inverse * inverse, axis=0)
+        total = 1 + terms.sum(axis=0)
+        slope = (terms * slopes).sum(axis=0) / total
+        curvature = (terms * (slopes * slopes + curvatures)).sum(axis=0) / total - slope * slope
+        density, rate, shortfall = self.log_density(z), (1 + power) / total, 1 / (1 + power) - slope
+        return Derivatives(
+            power * z + density.value - np.log(rate),
+            (rate, z - shortfall),
+            (rate * (power + density.slope - rate), rate * shortfall, curvature + 1 / (1 + power) ** 2),
+        )
 
 
 class StudentT(Standard):
@@ -253,6 +294,13 @@ class GumbelMin(Standard):
 
     def lower_growth(self, z: Array, power: PerRow) -> Array:
         return self.log_lower(z).slope / self._tilted_slope(z, power, upper=False)
+
+    def log_exp_tail(self, z: Derivatives, power: Derivatives, upper: bool) -> Derivatives:
+        shape = 1 + power
+        log_shape = shape.log()
+        log_mean = log_shape - z
+        tail = incomplete_gamma.log_tail(-log_mean.value, shape.value, upper).chain(log_mean, log_shape)
+        return incomplete_gamma.log_gamma(shape) + tail
 
     def _tilted_slope(self, z: Array, power: PerRow, upper: bool) -> Array:
         """Weighted by exp(power * Z), exp(Z) is gamma with shape 1 + power."""
