@@ -186,7 +186,7 @@ def test_margins_at_a_limit_and_in_an_empty_cell(data):
     rest = build("logit", data[data.g != "c"], "x + g").fit()
     empty = build("poisson", data[(data.g != "a") | data.flag], "x + g * flag").fit().margins(["g", "flag"])
 
-    assert separated.margins("g").margeff["c"] == 0
+    assert_allclose(separated.margins("g").summary_frame().loc["c", ["estimate", "se"]], [0, np.nan])
     assert_allclose(separated.margins(over="g").summary_frame()[:2], rest.margins(over="g").summary_frame())
     assert list(empty.margeff.index[empty.margeff.isna()]) == [("a", False)]
     assert np.isfinite(empty.t_test("b4 = b3").pvalue)
@@ -224,6 +224,7 @@ def test_margins_are_the_same_on_dask_and_after_saving():
         (lambda fit: fit.margins(over="nothing"), "no column 'nothing'"),
         (lambda fit: fit.margins().pairwise(), "0 pairs"),
         (lambda fit: fit.margins("g").pairwise("tukey"), "not one of bonferroni"),
+        (lambda fit: fit.get_margeff(method="eyex", which="latent"), "some are negative"),
         (lambda fit: fit.get_margeff("prob"), "Write which='prob'"),
     ],
 )

@@ -42,6 +42,13 @@ def test_an_indicator_is_two_points_for_each_level_of_by(data):
     assert_allclose(drawn(ax, "g=b")[0], [fit.predict(data.assign(d=d, g="b")).mean() for d in (0, 1)])
 
 
+def test_by_a_column_that_the_model_lacks_gives_its_groups(data):
+    fit = build("logit", data).fit()
+    ax = fit.plot_effect("x", values=[0, 1], by="flag")
+
+    assert_allclose(drawn(ax, "flag=True")[1], [fit.predict(data[data.flag].assign(x=x)).mean() for x in (0, 1)])
+
+
 def test_fits_on_one_axes_share_rows_and_can_be_told_apart(data, ax):
     small, large = build("logit", data, "z").fit(), build("logit", data, "x + z").fit()
     small.plot_coefficients(ax=ax, ratios=True, label="small")

@@ -68,6 +68,12 @@ def test_terms_and_equations_are_kept_and_dropped(data):
         shown(drop="zz")
 
 
+def test_a_variables_label_reaches_its_levels_and_interactions(data):
+    table = glmle.table(build("logit", data, "x * flag").fit(), rename={"x": "Dose", "flag": "Treated"})
+
+    assert stubs_of(table)[1:3] == ["Treated: True", "Dose"] and r"Dose $\times$ Treated: True" in table.as_latex()
+
+
 def test_ratios_come_with_their_intervals_and_their_name(data):
     logit, weibull = build("logit", data).fit(), build("weibull", data).fit()
     lines = lines_of(glmle.table([logit, weibull], ratios=[True, "hazard"], alpha=0.1, keep="x", stars=False))

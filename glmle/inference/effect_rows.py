@@ -17,6 +17,7 @@ from glmle.design.matrix import Block, for_each_row
 from glmle.design.recipe import Recipe
 from glmle.design.rows import Rows, add_up
 from glmle.distributions.derivatives import Derivatives
+from glmle.errors import DataError
 from glmle.inference.lattice import onto_lattice
 from glmle.inference.movement import MovableBlock, Moved, MovingTerms
 from glmle.inference.prediction import Quantity
@@ -87,7 +88,14 @@ class _BlockTotals:
                 for eta, each in zip(etas, summands)
             ]
         at = self.averaging.quantity.derivatives(etas, setting)
-        return at.log() if self.averaging.method.startswith("ey") else at
+        if not self.averaging.method.startswith("ey"):
+            return at
+        if np.any(at.value < 0):
+            raise DataError(
+                f"method={self.averaging.method!r} needs positive predictions, and some are negative. "
+                "Try at='mean', or another which=."
+            )
+        return at.log()
 
     @cached_property
     def here(self) -> Derivatives:

@@ -85,6 +85,11 @@ class Predictions:
             raise DataError(f"The model has no variable {name!r}.{suggestion(name, known)}")
         return known[name]
 
+    def reads(self, name: Any) -> bool:
+        """Whether the prediction depends on a column or a term of this name."""
+        columns = [column for key in self.keys for column in self.recipe.variables[key].expression.columns.values()]
+        return isinstance(name, str) and name in columns + self.keys
+
     def settable(self, name: str) -> Effect:
         """The variable that `at=` means, which may be a column that only an offset or a limit reads, or an option."""
         variables = self.recipe.variables

@@ -83,10 +83,15 @@ class Margins:
             index.name = labels.columns[0] if labels.shape[1] > averages.subjects else None
         self.margeff = pd.Series(averages.values + self._uncertainty.estimate.departures(averages.gradients), index)
         self.margeff_se = pd.Series(self._uncertainty.errors(averages.gradients), index)
+        if self._uncertainty.estimate.limit is not None:
+            # What lies wholly at the limit is not known exactly, though no finite parameter moves it.
+            self.margeff_se[~averages.gradients.any(axis=1)] = np.nan
 
     def cov_params(self) -> pd.DataFrame:
         """The joint covariance of the estimates."""
-        return pd.DataFrame(self._uncertainty.of(self._averages.gradients), self.margeff.index, self.margeff.index)
+        matrix, unknown = self._uncertainty.of(self._averages.gradients), self.margeff_se.isna().to_numpy()
+        matrix[unknown] = matrix[:, unknown] = np.nan
+        return pd.DataFrame(matrix, self.margeff.index, self.margeff.index)
 
     @cached_property
     def margeff_cov(self) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def table(
         The parameters to show, in this order, or to leave out. A term stands for its columns, and an equation for its
         block. A name without an equation's prefix applies to every equation but that of a scale or shape.
     rename : dict, optional
-        Labels for parameters, equations, responses and the rows at the foot. They stay text in every format.
+        Labels for parameters, variables, equations, responses and the rows at the foot. They stay text.
     title : str
     ratios : bool or "hazard", or a list with one for each column
         Show `MLEResults.ratios` in place of coefficients, with their intervals.
@@ -85,6 +85,8 @@ def table(
     if len(headers) != len(fits):
         raise DataError(f"table has {len(fits)} fits, but {len(headers)} names.")
     check_alpha(alpha)
+    if not isinstance(digits, int | np.integer) or not 0 <= digits <= 17:
+        raise DataError(f"digits must be a whole number from 0 to 17, not {digits!r}.")
     keep, drop, statistics = as_list(keep), as_list(drop), as_list(statistics)
     levels, labels = _star_levels(stars), {name: str(label) for name, label in (rename or {}).items()}
     ratios = _for_each_column("ratios", ratios, len(fits))
@@ -94,6 +96,7 @@ def table(
     entries = list(dict.fromkeys(entry for column in columns for entry in column.entries))
     foot = _foot(columns, statistics, rows or {}, digits, labels)
     known = {name for entry in entries for name in (entry.name, entry.row, entry.block)} | {line[0] for line in foot}
+    known |= {name for entry in entries for part in _factors(entry.row) for name in (part, _without_levels(part))}
     for name in labels.keys() - known - {column.response for column in columns}:
         raise DataError(f"No fit has a parameter {name!r}.{suggestion(name, filter(None, known))}")
     cells = [
@@ -126,10 +129,37 @@ def _star_levels(stars: Any) -> list[float]:
     return sorted(levels, reverse=True)
 
 
+def _factors(name: str) -> list[str]:
+    """Split at the colons outside brackets."""
+    return re.split(r":(?![^\[(]*[\])])", name)
+
+
+def _without_levels(name: str) -> str:
+    return re.sub(r"\[.*?\](?=:|$)", "", name)
+
+
+def _label(entry: Entry, labels: Mapping[str, str]) -> str:
+    """Its own label or, failing that, one made from those of its variables."""
+    # The intercept of a scale's equation goes by that equation's name, whose label heads the block.
+    for name in (entry.name, entry.row):
+        if name in labels and name != entry.block:
+            return labels[name]
+
+    def of_factor(factor: str) -> str:
+        variable = _without_levels(factor)
+        if factor in labels or variable not in labels:
+            return labels.get(factor, factor)
+        return f"{labels[variable]}: {factor[len(variable) + 1 : -1].removeprefix('T.')}"
+
+    factors = _factors(entry.row)
+    labelled = list(map(of_factor, factors))
+    return entry.row if labelled == factors else " \N{MULTIPLICATION SIGN} ".join(labelled)
+
+
 def _matching(name: str, entries: list[Entry]) -> list[Entry]:
     def names_of(entry: Entry) -> set[str | None]:
         texts = [entry.name] if entry.role == "spread" else [entry.name, entry.row]
-        return {entry.block, *texts, *(re.sub(r"\[.*?\](?=:|$)", "", text) for text in texts)}
+        return {entry.block, *texts, *map(_without_levels, texts)}
 
     found = [entry for entry in entries if name in names_of(entry)]
     if not found:
@@ -173,9 +203,7 @@ def _body(
             lines.append([labels.get(block, block), *[""] * len(cells)])
         for entry in members:
             above, below = zip(*(column.get(entry.place, ("", "")) for column in cells))
-            # The intercept of a scale's equation goes by that equation's name, whose label heads the block.
-            label = labels.get(entry.row if entry.name == block else entry.name, labels.get(entry.row, entry.row))
-            lines += [["  " * (block is not None) + label, *above], ["", *below]]
+            lines += [["  " * (block is not None) + _label(entry, labels), *above], ["", *below]]
     return lines, starts
 
 

@@ -91,7 +91,7 @@ class Column:
             return {kind: str(count) for kind, count in censoring_counts(results._fit).items()} if ours else {}
         try:
             value = getattr(results, key)
-        except (AttributeError, NotImplementedError):
+        except (AttributeError, NotImplementedError, DataError):
             return {}
         if key == "model_test":
             degrees = ", ".join(f"{df:g}" for df in value.filter(like="df"))

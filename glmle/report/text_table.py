@@ -23,6 +23,7 @@ LATEX = {char: "\\" + char for char in "#$%&_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",
     "]": "{]}",
+    "\N{MULTIPLICATION SIGN}": r"$\times$",
     "\n": " ",
 }
 

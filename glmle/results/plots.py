@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from glmle.arrays import as_list
 from glmle.errors import DataError
 from glmle.inference.effects import Predictions
 from glmle.report import likelihood_plots, plots, survival_plots
@@ -60,15 +61,18 @@ class Plots(Inference, RowWise):
     ) -> Any:
         """Plot the average prediction as one variable takes `values`, with its intervals. Returns the Axes.
 
-        There is a series with the variable `by` set to each of its levels, and for each value in `at` and group of
-        `over`, which are as for `margins`.
+        There is a series with `by` set to each of its levels or, if the model lacks it, for each of its groups. `at`
+        and `over` are as for `margins`, and add more.
         """
         predictions = Predictions(self._fit, which, options)
         effect = predictions.settable(variable)
-        levels = predictions.few_values(effect, 2)
+        in_data = predictions.reads(variable)
+        levels = predictions.few_values(effect, 2) if in_data or values is None else None
         if values is None:
             values = levels or np.linspace(*predictions.extents([effect])[0], 40)
-        stated = {**(at or {}), variable: values if np.ndim(values) else [values]}
+        if by is not None and over is None and not predictions.reads(by):
+            by, over = None, by
+        stated = {**(at or {}), variable: as_list(values)}
         margins = self.margins(by, at=stated, over=over, which=which, **options)
         return margins.plot(variable, alpha, ax, curve=not levels and np.size(values) > 1, label=label, color=color)
 
