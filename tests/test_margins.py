@@ -168,6 +168,31 @@ def test_a_term_that_bends_far_below_the_variables_range(data, term, derivative,
     assert_allclose(fit.get_margeff(method="eyex").margeff, (data.v * slopes).mean(), rtol=1e-5)
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_date_moves_in_days(data, zone):
+    data["days"] = 18_000 + 100 * data.k + data.firm
+    data["when"] = pd.to_datetime(data.days, unit="D", utc=True).dt.tz_convert(zone)
+    dated, numeric = (build("logit", data, f"x + ns({name}, 3)").fit() for name in ("when", "days"))
+
+    for at in ("overall", "mean"):
+        assert_allclose(dated.get_margeff(at).summary_frame(), numeric.get_margeff(at).summary_frame(), rtol=1e-5)
+    assert_allclose(
+        dated.margins(at={"when": data.when[:2]}).margeff, numeric.margins(at={"days": data.days[:2]}).margeff
+    )
+
+
+def test_a_row_that_needs_no_value_has_no_slope(data):
+    fit = build("normal", data.assign(u=data.z.where(data.flag)), "x + ifelse(flag, u, 0)").fit()
+
+    assert_allclose(fit.get_margeff(variables="u").margeff, fit.params.iloc[2] * data.flag.mean())
+
+
+def test_labels_that_only_an_expression_reads_can_be_set(data):
+    margins = build("logit", data, "x + relevel(g, 'b')").fit().margins("g")
+
+    assert_allclose(margins.summary_frame(), build("logit", data, "x + g").fit().margins("g").summary_frame())
+
+
 def test_groups_keep_their_order_and_leave_out_missing_labels(data):
     data["size"] = pd.Categorical.from_codes(data.k - 2, ["small", "medium", "large"])
     fit = build("logit", data).fit()
@@ -194,8 +219,12 @@ def test_margins_at_a_limit_and_in_an_empty_cell(data):
 
 def test_intervals_of_predictions_stay_in_range(data):
     frame = build("logit", data).fit().margins(at={"x": [-9, 9]}).summary_frame()
+    restricted = build("weibull", data).fit().margins(which="rmst", at={"x": 9, "time": [1, 2]})
 
     assert (frame["estimate"] < 1.96 * frame["se"]).any() and (frame["lower"] > 0).all() and (frame["upper"] < 1).all()
+    assert (restricted.conf_int()[1] < [1, 2]).all() and (
+        restricted.margeff + 1.96 * restricted.margeff_se > [1, 2]
+    ).all()
 
 
 def test_margins_are_the_same_on_dask_and_after_saving():

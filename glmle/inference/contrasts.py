@@ -51,7 +51,7 @@ def pairwise(averages: Averages, across: Sequence[str] | None) -> Averages:
     # What cancels must do so exactly, since a parameter at a limit would magnify the rounding.
     gradients[np.abs(gradients) < 1e-12 * np.abs(averages.gradients[later])] = 0
     subjects = sum(name in paired for name in names[: averages.subjects])
-    return replace(averages, labels=paired, values=values, gradients=gradients, subjects=subjects)
+    return replace(averages, labels=paired, values=values, gradients=gradients, subjects=subjects, bounds=None)
 
 
 def adjusted_pvalues(pvalues: Array, adjust: str) -> Array:

@@ -13,7 +13,7 @@ from glmle.design.matrix import for_each_row
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
 from glmle.design.table import Table
-from glmle.design.values import Labels, Values, as_floats, plain_array
+from glmle.design.values import Labels, Values, distinct_values, is_duration, is_time, plain_array, real_numbers
 from glmle.errors import DataError
 
 
@@ -41,9 +41,15 @@ class Effect:
     def numbers_in(self, table: Table) -> Array:
         assert self.column is not None
         values = plain_array(table.values(self.column))
-        if values.dtype.kind not in "biuf":
+        if kind_of(values) not in "bf":
             raise DataError(f"{self.column} is not numeric. Give its values with at={{{self.column!r}: [...]}}.")
-        return as_floats(values)
+        return real_numbers(values)
+
+    def distinct(self, reading: Reading, most: int) -> list[Any]:
+        """Up to so many of its values."""
+        raw = self.numbers(reading) if self.column is None else plain_array(reading.table.values(self.column))
+        values = distinct_values(pd.factorize(raw)[1][:most])
+        return [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
 
     def term_at(self, value: Any, size: int) -> Values:
         """A factor of the formula itself, at one level, one number, or a number for each row."""
@@ -59,11 +65,17 @@ def offset_keys(recipe: Recipe) -> list[str]:
     return [key for key in [*recipe.offsets, *options] if key in recipe.variables]
 
 
+def kind_of(column: Any) -> str:
+    """ "f" for numbers, dates and durations, "b" for booleans, and "O" for anything else."""
+    values = plain_array(column)
+    if values.ndim == 1 and (values.dtype.kind in "iuf" or is_time(values)):
+        return "f"
+    return "b" if values.ndim == 1 and values.dtype.kind == "b" else "O"
+
+
 def column_kinds(recipe: Recipe, table: Table) -> dict[str, str]:
-    """NumPy's kind code for each column that the predictors read."""
     names = {name for key in recipe.factors for name in recipe.variables[key].expression.columns.values()}
-    arrays = {name: plain_array(table.values(name)) for name in names}
-    return {name: values.dtype.kind if values.ndim == 1 else "O" for name, values in arrays.items()}
+    return {name: kind_of(table.values(name)) for name in names}
 
 
 def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> list[Effect]:
@@ -81,7 +93,9 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> l
 
     def has_slope(key: str, column: str) -> bool:
         expression = recipe.variables[key].expression
-        return key not in levels and (expression.bare or column not in expression.syntax.stepwise)
+        # The parts of a date, as in when.dt.month, are steps.
+        smooth = expression.bare or not (column in expression.syntax.stepwise or ".dt." in expression.text)
+        return key not in levels and smooth
 
     effects: dict[str, Effect] = {}
     for key in factors:
@@ -93,7 +107,7 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> l
                 )
             elif kinds[column] == "b":
                 effects.setdefault(column, Effect(column, column, readers, [False, True]))
-            elif kinds[column] in "iuf" and has_slope(key, column):
+            elif kinds[column] == "f" and has_slope(key, column):
                 effects.setdefault(
                     column, Effect(column, column, [each for each in readers if has_slope(each, column)])
                 )
@@ -121,9 +135,22 @@ def _reference_first(recipe: Recipe, key: str) -> list[Any]:
     return [levels.pop(reference), *levels]
 
 
+def like_column(column: Any, numbers: Array) -> Any:
+    """Numbers as the column has them: days become dates or durations, if it holds those."""
+    if not is_time(column := plain_array(column)):
+        return numbers
+    spans = pd.to_timedelta(np.rint(numbers * 86_400e6), unit="us")
+    if is_duration(column):
+        return plain_array(spans)
+    zone = getattr(column.dtype, "tz", None)
+    dates = pd.Timestamp(0, tz="UTC").as_unit("us") + spans.as_unit("us")
+    return plain_array(dates.tz_convert(zone))
+
+
 def filled(like: Any, value: Any, size: int) -> Any:
     """A column that holds one value, with the dtype of the column that it replaces where that can hold it."""
     if isinstance(like.dtype, pd.CategoricalDtype) and value in like.categories:
         return pd.Categorical.from_codes(np.full(size, like.categories.get_loc(value)), dtype=like.dtype)
-    one = plain_array(pd.Series([value]))
+    is_days = isinstance(value, int | float) and is_time(plain_array(like))
+    one = like_column(like, np.array([value])) if is_days else plain_array(pd.Series([value]))
     return one[np.zeros(size, dtype=np.intp)]

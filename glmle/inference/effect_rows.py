@@ -25,6 +25,7 @@ from glmle.optimize.estimate import Estimate
 from glmle.parallel import thread_map
 
 FEWEST_LEVELS_FOR_A_LATTICE = 6
+REAL = (-np.inf, np.inf)
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Averaging:
     recipe: Recipe
     estimate: Estimate
     quantity: Quantity
-    # One for each effect. With none, the prediction itself is averaged.
+    # One for each effect. With none, the lines are those of the prediction itself and of the two ends of its range.
     variables: list[MovingTerms]
     at_means: bool = False
     # "dydx", with an "e" for a "d" where the change is in the logarithm.
@@ -68,7 +69,10 @@ class _BlockTotals:
 
     def lines(self) -> list[Array]:
         if not self.averaging.variables:
-            return [self._total(self.here)]
+            quantity = self.averaging.quantity
+            is_bounded = quantity.predictor is None
+            ends = quantity.distribution.quantity_range(quantity.which, self.block.setting) if is_bounded else REAL
+            return [self._total(self.here), *(self._line(self.block.weighted(end).sum(), []) for end in ends)]
         lines = []
         for terms in self.averaging.variables:
             if terms.effect.levels is not None:
@@ -128,7 +132,8 @@ class _BlockTotals:
 
     def _rate(self, terms: MovingTerms) -> PerRow:
         """How fast the variable moves in each row."""
-        return self.block.shown(self.block.variable(terms)) if self.averaging.method.endswith("ex") else 1.0
+        proportional = self.averaging.method.endswith("ex")
+        return self.block.shown(np.nan_to_num(self.block.variable(terms))) if proportional else 1.0
 
     @cached_property
     def _along_each_predictor(self) -> list[Array]:
@@ -185,7 +190,7 @@ class _BlockTotals:
         varying = [a for a, eta in enumerate(block.etas) if np.ndim(eta)]
         if len(terms.at_levels) < FEWEST_LEVELS_FOR_A_LATTICE or len(varying) != 1 or self.averaging.at_means:
             return []
-        smooth = self.estimate.limit is None and distribution.domain == (-np.inf, np.inf)
+        smooth = self.estimate.limit is None and distribution.domain == REAL
         if not smooth or self.averaging.method.startswith("ey") or any(map(np.ndim, block.setting.values())):
             return []
         (a,) = varying

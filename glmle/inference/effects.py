@@ -16,9 +16,10 @@ from glmle.design.dataset import Part
 from glmle.design.recipe import Recipe, option_key
 from glmle.design.rows import add_up
 from glmle.design.table import Table
+from glmle.design.values import sorted_levels
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference import scenarios
-from glmle.inference.effect_plan import Effect, column_kinds, offset_keys, plan_effects
+from glmle.inference.effect_plan import Effect, column_kinds, kind_of, like_column, offset_keys, plan_effects
 from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
 from glmle.inference.movement import MovingTerms
@@ -44,6 +45,8 @@ class Averages:
     # The labels that are levels of a factor, even if they are numbers.
     factors: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # For predictions: the lowest and the highest that each could be.
+    bounds: Array | None = None
 
 
 class Predictions:
@@ -101,18 +104,25 @@ class Predictions:
             return Effect(option_key(name), None, [])
         return self.effect(name)
 
+    def is_numeric(self, effect: Effect) -> bool:
+        return effect.levels is None and (effect.column is None or kind_of(self.sample.values(effect.column)) == "f")
+
     def few_values(self, effect: Effect, most: int = MOST_VALUES) -> list[Any] | None:
-        """A factor's levels, or a numeric variable's values if it has at most so many."""
+        """A factor's levels, or another variable's values if it has at most so many."""
         if effect.levels is not None:
             own = [layout.levels[effect.name] for layout in self.recipe.layouts if effect.name in layout.levels]
             return list(own[0]) if own else effect.levels
 
-        def distinct(part: Part) -> Array:
-            x = effect.numbers(part.reading) if part.rows.size else np.zeros(0)
-            return pd.unique(x[~np.isnan(x)])[: most + 1]
+        def distinct(part: Part) -> list[Any]:
+            return effect.distinct(part.reading, most + 1) if part.rows.size else []
 
-        values = np.unique(np.concatenate(self.parts.collect(distinct)))
-        return None if len(values) > most else (values if (values % 1).any() else values.astype(int)).tolist()
+        values = sorted_levels(list({value for each in self.parts.collect(distinct) for value in each}))
+        return None if len(values) > most else values
+
+    def evenly_spaced(self, effect: Effect, count: int) -> Any:
+        """Values from a variable's lowest to its highest."""
+        numbers = np.linspace(*self.extents([effect])[0], count)
+        return numbers if effect.column is None else like_column(self.sample.values(effect.column), numbers)
 
     def extents(self, effects: Sequence[Effect]) -> list[tuple[float, float]]:
         """The lowest and highest value of each of some numeric variables."""
@@ -176,6 +186,9 @@ class Predictions:
         groups = scenarios.in_order(list(totals), self.sample_labels)
         # From group, outcome, scenario and variable to the order of the labels.
         lines = np.array([totals[group][2] / totals[group][1] for group in groups]).transpose(1, 3, 2, 0, 4)
+        bounds = None
+        if not moving:
+            lines, bounds = lines[:, :1], lines[:, 1:, ..., 0].swapaxes(0, 1).reshape(2, -1)
         if len(self.fit.estimate.aliased):
             _settle_aliases(self.fit, moving, lines)
         lines = lines.reshape(-1, lines.shape[-1])
@@ -187,7 +200,7 @@ class Predictions:
         left_out = self.fit.spec.dataset.size - sum(size for size, *_ in totals.values())
         notes = (f"Rows in no group, for a missing value of over=: {left_out}.",) if left_out else ()
         factors = tuple(name for each in self.effects if each.levels for name in (each.name, each.column) if name)
-        return Averages(pd.DataFrame(rows, columns=names), lines[:, 0], lines[:, 1:], subjects, factors, notes)
+        return Averages(pd.DataFrame(rows, columns=names), lines[:, 0], lines[:, 1:], subjects, factors, notes, bounds)
 
     def _totals(
         self, moving: list[MovingTerms], values: Mapping[str, list[Any]], at_means: bool, method: str

@@ -18,7 +18,7 @@ from glmle.design.rows import Rows
 from glmle.design.table import Table
 from glmle.design.values import take_values
 from glmle.errors import DataError
-from glmle.inference.effect_plan import Effect, filled, offset_keys
+from glmle.inference.effect_plan import Effect, filled, like_column, offset_keys
 from glmle.optimize.estimate import Estimate
 
 RELATIVE_STEP = 3e-5
@@ -78,10 +78,14 @@ class MovingTerms:
             return Reading(table, {effect.name: effect.term_at(value, table.size)}, {effect.name: effect.name})
         if effect.levels is not None:
             value = filled(table.values(effect.column), value, table.size)
+        else:
+            value = like_column(table.values(effect.column), value)
         read = [name for key in effect.keys for name in recipe.variables[key].expression.columns.values()]
         reading = recipe.read_new(table.replacing({effect.column: value}, read), effect.keys, {})
         if reading.kept is not None:
-            raise DataError(f"The formula is not defined at every value of {effect.column}, so it has no effect.")
+            raise DataError(
+                f"The formula is not defined in every row as {effect.column} changes. Leave it out with variables=."
+            )
         return reading
 
     def factor_values(self, recipe: Recipe, reading: Reading) -> dict[str, Array]:
@@ -169,7 +173,7 @@ class MovableBlock:
     def either_side(self, terms: MovingTerms) -> tuple[Moved, Moved, PerRow]:
         """The rows just below and just above a numeric variable's values, and the distance between the two."""
         x = self.variable(terms)
-        lowest, highest = min(terms.extent[0], np.nanmin(x)), max(terms.extent[1], np.nanmax(x))
+        lowest, highest = np.fmin.reduce(x, initial=terms.extent[0]), np.fmax.reduce(x, initial=terms.extent[1])
         width = (highest - lowest) / 4 or abs(highest) or 1.0
         if lowest == highest:
             lowest, highest = -np.inf, np.inf
@@ -180,7 +184,9 @@ class MovableBlock:
             # A formula need not hold beyond the data. A step to one side is less exact, so it is shorter.
             steps = np.where((x - steps < lowest) | (x + steps > highest), steps / 100, steps)
             behind, ahead = np.maximum(x - steps, lowest), np.minimum(x + steps, highest)
-            return self.moved(terms, behind), self.moved(terms, ahead), self.shown(ahead - behind)
+            # A row that was fitted without the variable does not depend on it, over any distance.
+            run = np.where(np.isnan(x), np.nanmean(steps), ahead - behind)
+            return self.moved(terms, behind), self.moved(terms, ahead), self.shown(run)
 
         best, least_doubt = None, np.inf
         for _ in range(MOST_SHORTENINGS):

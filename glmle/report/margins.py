@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from glmle.adapter.hypotheses import ContrastResults, each_test, joint_test
-from glmle.arrays import Array, PerRow, as_list
+from glmle.arrays import Array, as_list
 from glmle.errors import check_choice
 from glmle.inference import contrasts, wald
 from glmle.inference.effects import OUTCOME, VARIABLE, Averages
@@ -69,11 +69,10 @@ class Margins:
         results: Any,
         averages: Averages,
         heading: Heading,
-        bounds: tuple[PerRow, PerRow] | None = None,
         adjust: str | None = None,
     ) -> None:
         self.results, self._averages, self._heading = results, averages, heading
-        self._bounds, self._adjust = bounds, adjust
+        self._adjust = adjust
         self._uncertainty, self._reference = results._uncertainty, results._reference
         labels = averages.labels
         if labels.shape[1] > 1:
@@ -121,9 +120,9 @@ class Margins:
         frame = self._reference.table(values, errors, alpha, self.margeff.index)
         if self._adjust:
             frame["pvalue"] = contrasts.adjusted_pvalues(frame["pvalue"].to_numpy(), self._adjust)
-        if self._bounds:
+        if self._averages.bounds is not None:
             margins = self._reference.critical(alpha) * errors
-            frame["lower"], frame["upper"] = wald.interval_within(values, margins, *self._bounds)
+            frame["lower"], frame["upper"] = wald.interval_within(values, margins, *self._averages.bounds)
         return frame
 
     def pairwise(self, adjust: str | None = None, across: str | Sequence[str] | None = None) -> Margins:
@@ -241,7 +240,7 @@ class Margins:
         averages, frame = self._averages, self.summary_frame(alpha)
         labels = averages.labels if averages.labels.shape[1] else pd.DataFrame({"": ["overall"]})
         varying = [name for name in labels if labels[name].nunique() > 1]
-        curves = [name for name in varying if name not in averages.factors and labels[name].dtype.kind in "iuf"]
+        curves = [name for name in varying if name not in averages.factors and labels[name].dtype.kind in "iufM"]
         curves = [name for name in curves if labels[name].nunique() > 2]
         if x is None:
             # With nothing else to go along, outcomes make the rows; otherwise they make series.

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmle.arrays import as_list
 from glmle.errors import DataError
-from glmle.inference.effects import Predictions
+from glmle.inference.effects import MOST_VALUES, Predictions
 from glmle.report import likelihood_plots, plots, survival_plots
 from glmle.results.inference import Inference
 from glmle.results.rowwise import RowWise
@@ -66,10 +66,10 @@ class Plots(Inference, RowWise):
         """
         predictions = Predictions(self._fit, which, options)
         effect = predictions.settable(variable)
-        in_data = predictions.reads(variable)
-        levels = predictions.few_values(effect, 2) if in_data or values is None else None
+        in_data, most = predictions.reads(variable), 2 if predictions.is_numeric(effect) else MOST_VALUES
+        levels = predictions.few_values(effect, most) if in_data or values is None else None
         if values is None:
-            values = levels or np.linspace(*predictions.extents([effect])[0], 40)
+            values = levels or predictions.evenly_spaced(effect, 40)
         if by is not None and over is None and not predictions.reads(by):
             by, over = None, by
         stated = {**(at or {}), variable: as_list(values)}

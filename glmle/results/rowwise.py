@@ -92,10 +92,8 @@ class RowWise(Estimates):
         Margins
         """
         predictions = Predictions(self._fit, which, options, over)
-        quantity = predictions.quantities[0]
-        bounds = quantity.distribution.quantity_range(quantity.which, {}) if quantity.predictor is None else None
         averages = predictions.margins(as_list(variables), at)
-        return Margins(self, averages, Heading("margin", quantity.which, _where(at, options)), bounds)
+        return Margins(self, averages, Heading("margin", predictions.quantities[0].which, _where(at, options)))
 
     def get_margeff(
         self,
