@@ -5,6 +5,7 @@ from typing import Any
 from glmle.distributions.base import Derivatives, Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
 from glmle.models import saved
+from glmle.models.choice import MNLogit, Ordered
 from glmle.models.continuous import Censored, Gamma, Normal, Tobit
 from glmle.models.custom import MLE
 from glmle.models.discrete import Logit, NegativeBinomial, Poisson, Probit
@@ -26,9 +27,11 @@ __all__ = [
     "Gamma",
     "Logit",
     "MLEResults",
+    "MNLogit",
     "NegativeBinomial",
     "NoEstimateError",
     "Normal",
+    "Ordered",
     "Poisson",
     "Probit",
     "SeparationWarning",

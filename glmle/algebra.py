@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,26 +11,23 @@ from scipy.linalg import lapack
 
 from glmle.arrays import Array
 
-# OpenBLAS has a kernel for small products that skips packing, and is twice as fast on runs this short.
-SHORT_RUN, MOST_COLUMNS_FOR_RUNS = 256, 24
+# With more columns than this, the symmetric product is worth a square root of the weights.
+FEWEST_COLUMNS_FOR_SYMMETRY = 25
 # From this size on, it pays to look for the diagonal block of a large factor.
 LARGE = 300
 
 
 def weighted_products(left: Array, right: Array, weights: Array) -> Array:
     """`left * weights @ right.T`, for arrays that hold one column of a design in each row."""
-    size = len(weights)
-    if max(len(left), len(right)) > MOST_COLUMNS_FOR_RUNS and left is right and weights.min(initial=0) >= 0:
-        # The symmetric product costs half as much.
+    if left is right and len(left) >= FEWEST_COLUMNS_FOR_SYMMETRY and weights.min(initial=0) >= 0:
         rooted = left * np.sqrt(weights)
         return np.dot(rooted, rooted.T)
-    weighted = left * weights
-    if size < 8 * SHORT_RUN or not 4 < max(len(left), len(right)) <= MOST_COLUMNS_FOR_RUNS:
-        return np.dot(weighted, right.T)
-    runs, whole = size // SHORT_RUN, size - size % SHORT_RUN
-    first = weighted[:, :whole].reshape(len(left), runs, SHORT_RUN).transpose(1, 0, 2)
-    second = right[:, :whole].reshape(len(right), runs, SHORT_RUN).transpose(1, 2, 0)
-    return np.matmul(first, second).sum(axis=0) + np.dot(weighted[:, whole:], right[:, whole:].T)
+    return np.dot(left * weights, right.T)
+
+
+def consecutive(lengths: Sequence[int]) -> list[slice]:
+    """Slices of these lengths, end to end."""
+    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
 
 
 def as_run(positions: Array) -> slice | Array:

@@ -25,6 +25,8 @@ def make_data(n=300, seed=0):
         "count": rng.poisson(np.exp(eta + 1) * rng.gamma(2, 0.5, n)), "real": latent, "hours": np.maximum(latent, 0),
         "positive": time, "time": np.minimum(time, follow_up), "died": time <= follow_up,
     }  # fmt: skip
+    frame["grade"] = np.digitize(latent, [-1, 0, 0.8])
+    frame["choice"] = np.array(["bus", "car", "train"])[np.minimum(successes, 2)]
     return pd.DataFrame(frame).assign(lower=lambda d: np.floor(4 * d.positive) / 4, upper=lambda d: d.lower + 0.25)
 
 
@@ -58,13 +60,24 @@ MODELS = {
     "glm_gamma": (glmle.GLM, "positive", {"family": "gamma", "link": "log"}),
     "glm_gaussian": (glmle.GLM, "real", {}),
     "glm_quasipoisson": (glmle.GLM, "count", {"family": "quasipoisson"}),
+    "scaled_probit": (glmle.Probit, "yes + no", {"scale": "~ flag"}),
+    "ordered": (glmle.Ordered, "grade", {}),
+    "scaled_ordered": (glmle.Ordered, "grade", {"link": "cloglog", "scale": "~ flag"}),
+    "multinomial": (glmle.MNLogit, "choice", {"reference": "car"}),
     "mle": (glmle.MLE, "hours", {"loglike": tobit_loglike, "parameters": {"log_sigma": "~ 1"}, "mean": latent_mean}),
 }
 
 
 def build(name, data, rhs=RHS, **more):
     cls, response, options = MODELS[name]
+    if cls is glmle.MNLogit:
+        rhs, more = rhs.partition(" + offset(")[0], {name: value for name, value in more.items() if name != "offset"}
     return cls.from_formula(f"{response} ~ {rhs}", data, eval_env=1, **(options | more))
+
+
+def named(name, column):
+    """The parameter of one of the formula's columns; in a multinomial model, that of its first equation."""
+    return f"bus:{column}" if MODELS[name][0] is glmle.MNLogit else column
 
 
 def assert_same_fit(first, second, rtol=1e-8):

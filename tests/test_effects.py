@@ -35,7 +35,9 @@ def assert_effects(effects, expected):
 def test_effects_go_through_every_term(data, name):
     fit = build(name, data, "x * g + I(x ** 2) + flag + I(flag * z) + offset(0.1 * x)", freq_weights="f").fit()
 
-    assert_effects(fit.get_margeff(), brute_force(fit, data, data.f))
+    level = {"outcome": fit.predict().columns[1]} if fit.predict().ndim == 2 else {}
+
+    assert_effects(fit.get_margeff(**level), brute_force(fit, data, data.f, **level))
 
 
 @pytest.mark.parametrize("size", [300, 40_000])

@@ -5,21 +5,27 @@ import io
 
 import numpy as np
 import pytest
-from catalogue import MODELS, build
+from catalogue import MODELS, build, named
 from matplotlib import pyplot
 
 import glmle
 
-ARGUMENTS = {
-    "t_test": ("x = 0",),
-    "wald_test": ("x = 0, z = 0",),
-    "f_test": ("x = 0, z = 0",),
-    "t_test_pairwise": ("g",),
-    "delta_method": (lambda b: b["x"] / b["z"],),
-    "get_nlfun": (lambda b: b["x"] / b["z"],),
-    "plot_effect": ("x", "mean", [0, 1]),
-    "plot_loglike": ("x", [0.5, 0.6]),
-}
+
+def arguments(name):
+    x, z = named(name, "x"), named(name, "z")
+    return {
+        "t_test": (f"{x} = 0",),
+        "wald_test": (f"{x} = 0, {z} = 0",),
+        "f_test": (f"{x} = 0, {z} = 0",),
+        "t_test_pairwise": (named(name, "g"),),
+        "delta_method": (lambda b: b[x] / b[z],),
+        "get_nlfun": (lambda b: b[x] / b[z],),
+        "plot_effect": ("x", "mean", [0, 1]),
+        "plot_loglike": (x, [0.5, 0.6]),
+    }
+
+
+LEVELS = {name for name, (cls, *_) in MODELS.items() if cls in (glmle.Ordered, glmle.MNLogit)}
 CONTINUOUS = {
     name
     for name, (cls, _, options) in MODELS.items()
@@ -38,7 +44,7 @@ RESIDUALS = {
 
 def refusals(name):
     refused = {"bootstrap", "initialize", "surface"}
-    if name in CONTINUOUS | {"mle"}:
+    if name in CONTINUOUS | LEVELS | {"mle", "scaled_probit"}:
         refused |= {"deviance", "null_deviance"}
     if name not in CONTINUOUS:
         refused |= {"plot_survival", "plot_hazard"}
@@ -48,10 +54,22 @@ def refusals(name):
         refused.add("plot_rootogram")
     if name in ("probit", "normal", "known_sigma", "tobit", "heteroskedastic_tobit", "truncated_t", "glm_gaussian"):
         refused.add("ratios")
-    if name not in ("logit", "grouped_logit", "probit", "poisson", "negative_binomial", "glm_cloglog"):
+    if name not in LEVELS | {
+        "logit",
+        "grouped_logit",
+        "probit",
+        "scaled_probit",
+        "poisson",
+        "negative_binomial",
+        "glm_cloglog",
+    }:
         refused.add("prsquared")
     own = {
         "mle": RESIDUALS | {"compare_glm"},
+        "scaled_probit": {"ratios", "compare_glm"},
+        "ordered": RESIDUALS - {"resid_quantile", "plot_residuals"} | {"compare_glm"},
+        "scaled_ordered": RESIDUALS - {"resid_quantile", "plot_residuals"} | {"compare_glm", "ratios"},
+        "multinomial": RESIDUALS | {"compare_glm", "t_test_pairwise"},
         "truncated_t": {"resid_deviance"},
         "glm_quasipoisson": {"resid_quantile"},
     }
@@ -64,7 +82,7 @@ def test_every_public_name_works_or_is_refused_by_design(data, name):
     for attribute in sorted({each for each in dir(fit) if not each.startswith("_")} - {"save", "load", "remove_data"}):
         try:
             value = getattr(fit, attribute)
-            value = value(*ARGUMENTS.get(attribute, ())) if inspect.ismethod(value) else value
+            value = value(*arguments(name).get(attribute, ())) if inspect.ismethod(value) else value
         except (glmle.DataError, AttributeError) as error:
             assert isinstance(error, glmle.DataError) or str(error).startswith("Only a")
             refused.add(attribute)

@@ -124,7 +124,7 @@ def test_wald_tests_match_statsmodels(data):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in MODELS if name not in ("glm_gamma", "glm_gaussian", "glm_quasipoisson")]
+    "name", [name for name in MODELS if name not in ("glm_gamma", "glm_gaussian", "glm_quasipoisson", "multinomial")]
 )
 def test_profile_ends_and_term_tests_match_refits(data, name):
     fit, small = build(name, data).fit(), build(name, data, "z + g").fit()

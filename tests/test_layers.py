@@ -1,6 +1,7 @@
 """Imports run one way through the layers."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,8 @@ LAYERS = [
     {"results"},
     {"models"},
 ]
+# What any layer may import of `distributions`: the contract and its tools, but no particular law.
+GENERIC = {"base", "derivatives", "family", "numerical", "rowwise"}
 WITHOUT_LABELS = {"distributions", "likelihood", "optimize"}
 MODULES = [path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 
@@ -53,6 +56,20 @@ def test_only_the_adapter_knows_statsmodels_models_and_results():
     theirs = tuple(f"statsmodels.{part}" for part in ("api", "base", "discrete", "formula", "genmod", "stats.contrast"))
     for module in MODULES:
         assert module.parts[0] == "adapter" or not any(name.startswith(theirs) for name in imports_of(module)), module
+
+
+@pytest.mark.parametrize("module", [m for m in MODULES if m.parts[0] not in ("models", "distributions")], ids=str)
+def test_generic_code_asks_the_distribution_and_never_recognises_it(module):
+    imported = [name.split(".") for name in imports_of(module) if name.startswith("glmle.distributions")]
+    probes = [
+        ast.unparse(node)
+        for node in ast.walk(ast.parse((PACKAGE / module).read_text("utf-8")))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "getattr", "hasattr", "type")
+        if re.search(r"(distribution|family|law|link)$", ast.unparse(node.args[0]))
+    ]
+
+    assert {parts[2] for parts in imported} <= GENERIC
+    assert not probes
 
 
 def test_every_module_has_a_layer():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from catalogue import MODELS, RHS, assert_same_fit, build, make_data
+from catalogue import MODELS, RHS, assert_same_fit, build, make_data, named
 from numpy.testing import assert_allclose
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.tools.numdiff import approx_fprime
@@ -52,8 +52,10 @@ def test_units_origin_and_row_order_do_not_matter(data, name):
         name, data.assign(x=1.7e9 + 600 * data.x, z=1e-9 * data.z).sample(frac=1, random_state=1), "x * g + z"
     ).fit()
 
-    assert_allclose(moved.params["x"] * 600, plain.params["x"], rtol=1e-6)
-    assert_allclose(moved.bse[["x", "z"]] * [600, 1e-9], plain.bse[["x", "z"]], rtol=1e-6)
+    slopes = [named(name, "x"), named(name, "z")]
+
+    assert_allclose(moved.params[slopes] * [600, 1e-9], plain.params[slopes], rtol=1e-6)
+    assert_allclose(moved.bse[slopes] * [600, 1e-9], plain.bse[slopes], rtol=1e-6)
     assert_allclose(moved.get_prediction().se.sort_index(), plain.get_prediction().se, rtol=1e-5)
 
 

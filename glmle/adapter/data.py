@@ -85,5 +85,5 @@ def _design_info(dataset: Dataset, layout: Layout) -> patsy.DesignInfo:
             for name, coding in subterm.codings.items()
         }
         info = patsy.SubtermInfo([factors[name] for name in subterm.factors], matrices, len(subterm.positions))
-        codings.setdefault(patsy.Term([factors[name] for name in subterm.term]), []).append(info)
+        codings.setdefault(patsy.Term([factors[name] for name in subterm.term or subterm.factors]), []).append(info)
     return patsy.DesignInfo(layout.names, infos, codings)

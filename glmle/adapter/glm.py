@@ -51,15 +51,15 @@ def nearest_glm(results: Any, fit: Fit) -> tuple[pd.Series, pd.Series, list[str]
     scale = "X2" if spec.free_dispersion else None if spec.family is None else 1.0
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        family, y, notes = _counterpart(fit, rows.response)
+        nearest, y, notes = _counterpart(fit, rows.response)
         notes.insert(
-            0, f"The glm columns are statsmodels' GLM: {type(family).__name__}, {type(family.link).__name__} link."
+            0, f"The glm columns are statsmodels' GLM: {type(nearest).__name__}, {type(nearest.link).__name__} link."
         )
         weights = {"var_weights": sampling * rows.response.get("size", 1.0), "freq_weights": rows.counts}
         theirs = None
         for start in (None, estimate.solution[kept] * sizes):
             try:
-                model = GLM(y, exog / sizes, family, offset=rows.offsets[0], **weights)
+                model = GLM(y, exog / sizes, nearest, offset=rows.offsets[0], **weights)
                 theirs = model.fit(
                     start,
                     tol=1e-12,

@@ -8,18 +8,18 @@ residual is only rounding error, the column is dependent.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from glmle.algebra import as_run, inverse, submatrix
-from glmle.arrays import Array
+from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block, Design
-from glmle.design.rows import Rows, Sample
+from glmle.design.rows import Rows, Sample, add_up
 
 # A column with less than this share of its sum of squares left by earlier columns is replaced by its residual.
 SUSPECT_SHARE = 1e-5
@@ -29,9 +29,12 @@ RELATIVE_TOLERANCE = 1e-11
 ROUNDING = 5e-15
 MOST_ROUNDS = 8
 
+# How much each row counts in each of a model's predictors.
+Weigh = Callable[[Rows], Sequence[PerRow]]
+
 
 class ColumnPlan(NamedTuple):
-    """What the search needs to know about a predictor's columns."""
+    """What the search needs to know about an equation's columns."""
 
     # Of two dependent columns, the later in this order is given up.
     order: Array
@@ -80,41 +83,56 @@ class Basis:
         return coefficients
 
 
-def find_basis(sample: Sample, predictor: int, columns: ColumnPlan, fixed: Mapping[int, float]) -> Basis:
-    """The basis of one predictor, with the coefficients in `fixed` held at their values."""
-    width = len(columns.order)
-    origin = np.zeros(width)
-    for j, value in fixed.items():
-        origin[j] = value
-    kept = np.array([j for j in columns.order if j not in fixed], dtype=np.intp) if fixed else columns.order
-    if width == 1 and columns.intercept == 0 and not fixed:
-        one, none = np.ones((1, 1)), np.zeros((1, 0))
-        return Basis(origin, none, kept, kept, kept, origin, one, one, kept[:0], none, one[0])
+class Conditioned(NamedTuple):
+    """Some centred columns, sorted into those that stand for themselves, for their residuals, or for nothing."""
 
-    centers = np.zeros(width)
-    if columns.intercept is not None and columns.intercept not in fixed and len(columns.numeric):
-        middles = sample.gather(lambda rows: _middle_values(rows.designs[predictor]))
-        middle = middles[0] if len(middles) == 1 else np.sort(middles, axis=0)[len(middles) // 2]
-        centered = [j for j in columns.numeric if j not in fixed] if fixed else columns.numeric
-        centers[centered] = middle[centered]
+    # Each working column as a combination of the centred ones.
+    combinations: Array
+    # The columns that are not dependent, in the order given, and their places in `products`.
+    kept: Array
+    free: Array
+    derived: Array
+    dependent: Array
+    # The mean cross-products of the centred columns, followed by the derived ones.
+    products: Array
+    # The root mean square of each centred column.
+    deviations: Array
 
-    # Each working column as a combination of the centred ones, and how often it was replaced by a residual.
+    def null(self, centers: Array, intercepts: Sequence[tuple[int, slice]]) -> Array:
+        """The dependencies among the uncentred columns. Each intercept absorbs the centres of its own slice."""
+        null = self.combinations.take(self.dependent, axis=1)
+        if not len(self.dependent):
+            return null
+        share = np.abs(null) * self.deviations[:, None]
+        noise = share < 1e-13 * share.max(axis=0)
+        noise[self.dependent, np.arange(len(self.dependent))] = False
+        null[noise] = 0
+        for intercept, part in intercepts:
+            constant = np.eye(1, len(centers), intercept)[:, part] - centers[part]
+            null[intercept] = cancelling_product(constant, null[part], 1e-13)
+        return null
+
+
+def condition(products_with: Callable[[Array], Array], kept: Array, centers: Array) -> Conditioned:
+    """Examine the columns `kept` in order. `products_with(derived)` is one pass over the rows."""
+    width = len(centers)
     combinations = np.eye(width)
+    # How often each column was replaced by a residual.
     refinements = np.zeros(width, dtype=int)
     dependent: list[int] = []
     for round_ in range(MOST_ROUNDS):
         own = np.flatnonzero(refinements[kept])
         derived, free = combinations.take(kept[own], axis=1), kept.copy()
         free[own] = range(width, width + len(own))
-        whole = mean_products(sample, predictor, centers, derived)
+        products = products_with(derived)
         if not round_:
-            spreads = np.sqrt(whole.diagonal())
-            sizes = spreads + np.abs(centers)
+            deviations = np.sqrt(products.diagonal())
+            sizes = deviations + np.abs(centers)
         cancelled = sizes[kept]
         cancelled[own] = sizes.dot(np.abs(derived))
         # R's tolerance waits until a residual has been refined, so that its null vector is accurate.
-        nothing = np.maximum(RELATIVE_TOLERANCE * spreads[kept] * (refinements[kept] > 1), ROUNDING * cancelled)
-        gone, suspects = _examine(whole, free, nothing**2)
+        nothing = np.maximum(RELATIVE_TOLERANCE * deviations[kept] * (refinements[kept] > 1), ROUNDING * cancelled)
+        gone, suspects = _examine(products, free, nothing**2)
         if round_ == MOST_ROUNDS - 1:
             gone, suspects = gone + list(suspects), {}
         for index, coefficients in suspects.items():
@@ -126,29 +144,50 @@ def find_basis(sample: Sample, predictor: int, columns: ColumnPlan, fixed: Mappi
             kept, free = kept[stay], free[stay]
         if not suspects:
             break
+    return Conditioned(combinations, kept, free, derived, np.array(dependent, dtype=np.intp), products, deviations)
 
+
+def find_centers(sample: Sample, predictor: int, plan: ColumnPlan, fixed: Mapping[int, float]) -> Array:
+    """A typical value of each column that may be centred, and 0 for the others."""
+    centers = np.zeros(len(plan.order))
+    if plan.intercept is not None and plan.intercept not in fixed and len(plan.numeric):
+        middles = sample.gather(lambda rows: _middle_values(rows.designs[predictor]))
+        middle = middles[0] if len(middles) == 1 else np.sort(middles, axis=0)[len(middles) // 2]
+        centered = [j for j in plan.numeric if j not in fixed] if fixed else plan.numeric
+        centers[centered] = middle[centered]
+    return centers
+
+
+def find_basis(
+    sample: Sample,
+    predictors: Sequence[int],
+    plan: ColumnPlan,
+    fixed: Mapping[int, float],
+    weigh: Weigh,
+) -> Basis:
+    """The basis of the equation that gives these predictors, with the coefficients in `fixed` held at their values."""
+    width = len(plan.order)
+    origin = np.zeros(width)
+    for j, value in fixed.items():
+        origin[j] = value
+    kept = np.array([j for j in plan.order if j not in fixed], dtype=np.intp) if fixed else plan.order
+    if width == 1 and plan.intercept == 0 and not fixed:
+        one, none = np.ones((1, 1)), np.zeros((1, 0))
+        return Basis(origin, none, kept, kept, kept, origin, one, one, kept[:0], none, one[0])
+    centers = find_centers(sample, predictors[0], plan, fixed)
+    found = condition(partial(mean_products, sample, predictors, weigh, centers), kept, centers)
     # In the design's own order, theta's share of a product is usually all of it, with nothing to copy.
-    by_position = kept.argsort()
-    kept, free, order = kept[by_position], free[by_position], by_position.argsort()
-    transform, null, gram = (
-        combinations[:, as_run(kept)],
-        combinations.take(np.array(dependent, dtype=np.intp), axis=1),
-        whole[submatrix(free, free)],
-    )
+    by_position = found.kept.argsort()
+    kept, free, order = found.kept[by_position], found.free[by_position], by_position.argsort()
+    sizes = found.deviations + np.abs(centers)
     sizes[sizes == 0] = 1
-    if dependent:
-        share = np.abs(null) * spreads[:, None]
-        noise = share < 1e-13 * share.max(axis=0)
-        noise[dependent, np.arange(len(dependent))] = False
-        null[noise] = 0
-        if columns.intercept is not None:
-            null[columns.intercept] = cancelling_product(np.eye(1, width, columns.intercept) - centers, null, 1e-13)
+    null = found.null(centers, [] if plan.intercept is None else [(plan.intercept, slice(None))])
+    if null.size:
         null /= sizes @ np.abs(null)
-    if columns.intercept is not None:
-        transform[columns.intercept] -= centers.dot(transform)
-    return Basis(
-        centers, derived, free, kept, order, origin, transform, gram, np.array(dependent, dtype=np.intp), null, sizes
-    )
+    transform, gram = found.combinations[:, as_run(kept)], found.products[submatrix(free, free)]
+    if plan.intercept is not None:
+        transform[plan.intercept] -= centers.dot(transform)
+    return Basis(centers, found.derived, free, kept, order, origin, transform, gram, found.dependent, null, sizes)
 
 
 def cancelling_product(left: Array, right: Array, rounding: float = 1e-10) -> Array:
@@ -175,13 +214,16 @@ def _middle_values(design: Design) -> Array:
     return middles
 
 
-def mean_products(sample: Sample, predictor: int, centers: Array, derived: Array) -> Array:
-    def products(rows: Rows) -> tuple[Array, float]:
-        block = rows.designs[predictor].load(centers, derived)
-        return block.cross(block, rows.weighted(1.0)), rows.total(1.0)
+def mean_products(sample: Sample, predictors: Sequence[int], weigh: Weigh, centers: Array, derived: Array) -> Array:
+    """The mean cross-products of an equation's centred columns, followed by their combinations `derived`."""
 
-    total, weight = sample.sum(products)
-    total /= weight
+    def of_block(rows: Rows) -> list[PerRow]:
+        blocks, weights = [rows.designs[a].load(centers, derived) for a in predictors], weigh(rows)
+        products = add_up([block.cross(block, rows.weighted(1.0 * weights[a]))] for a, block in zip(predictors, blocks))
+        return [*products, rows.total(weights[predictors[0]])]
+
+    total, weight = sample.sum(of_block)
+    total /= weight or 1.0
     return total
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
+from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
 from glmle.design.mistakes import look_at, refuse_comparisons
 from glmle.design.partitions import Partitions
@@ -56,6 +57,14 @@ class Outcome:
 
     def adopt(self, decisions: dict[str, Any]) -> None:
         """Take back its `decisions`, in place of settling."""
+
+    def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        """The columns of each equation, given those of each formula."""
+        return layouts
+
+    def predictor_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        """The columns of each of the distribution's predictors, given those of each equation."""
+        return layouts
 
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
         """The columns that the distribution reads, once they are known to be valid."""
@@ -101,7 +110,7 @@ class Dataset:
     source: Any = field(repr=False)
     size: int = 0
     nobs: float = 0
-    mass: float = 1.0
+    mean_weight: float = 1.0
     incomplete: int = 0
     weightless: int = 0
     # Set if the source holds only the fitted rows, as it does in a saved fit.
@@ -199,10 +208,11 @@ class Dataset:
         seen = {key: Seen.merged(key, [each.seen[key] for each in surveys]) for key in surveys[0].seen}
         outcome.settle(recipe, seen, [each.outcome for each in surveys])
         recipe.lay_out(terms, seen, scope)
+        recipe.layouts = outcome.predictor_layouts(outcome.equation_layouts(recipe.layouts))
         self.parts = readings.map(_encoder(recipe, outcome))
         totals = self.parts.collect(lambda part: (_totals(part.rows), None if local else _fingerprint(recipe, part)))
         self.nobs, weight = add_up(each for each, _ in totals)
-        self.mass = weight / self.nobs
+        self.mean_weight = weight / self.nobs
         if not local:
             known = np.array([each for _, each in totals if each[0]])
             self.parts = self.parts.checked(lambda part: require_known(_fingerprint(recipe, part), known))
@@ -226,7 +236,7 @@ class Dataset:
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.parts.map(lambda part: part.rows), self.size, self.mass)
+        return Sample(self.parts.map(lambda part: part.rows), self.size, self.mean_weight)
 
     def only_part(self, what: str) -> Part:
         self.require_memory(what)

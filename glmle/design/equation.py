@@ -28,6 +28,11 @@ class Equation:
         return self.positions.start + self.layout.constants
 
     @property
+    def width(self) -> int:
+        """The number of its formula's columns, which come before any cuts."""
+        return len(self.layout.names) - (len(self.layout.constants) if self.layout.intercept is None else 0)
+
+    @property
     def null_size(self) -> int:
         """How many parameters it has in the null model, where a spread is the same in every row of a stratum."""
         if self.layout.is_stratified:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
 from itertools import product
 from math import prod
@@ -23,6 +23,8 @@ from glmle.errors import DataError
 MOST_JOINT_CELLS = 1_024
 # Below this many entries, plain columns are quicker than codes.
 FEWEST_CODED_ENTRIES = 60_000
+# A factor that no formula names: the position of the response's level, by which an ordered model picks its cuts.
+LEVEL = "(level of the response)"
 
 
 class Kind(NamedTuple):
@@ -134,6 +136,12 @@ class Layout:
         for name in reversed(factors[:-1]):
             joint = joint * len(self.levels[name]) + codes[name]
         return joint
+
+    def without_intercept(self) -> Layout:
+        """The other columns, coded as they are beside an intercept."""
+        dropped = int(() in self.terms)
+        subterms = [replace(each, start=each.start - dropped) for each in self.subterms if each.term]
+        return Layout(self.names[dropped:], [term for term in self.terms if term], subterms, self.levels, None)
 
     def part(self, factors: Collection[str]) -> tuple[Layout, Array]:
         """The subterms that involve any of these factors, and where their columns stand in the whole."""

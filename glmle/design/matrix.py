@@ -13,7 +13,6 @@ from glmle.arrays import Array, PerRow
 
 # Two factors with more joint cells than this are cross-tabulated sparsely.
 MOST_DENSE_CELLS = 1 << 22
-MOST_ROWS_KEPT = 15_000
 
 
 def take_rows(values: PerRow, rows: slice | Array) -> PerRow:
@@ -78,7 +77,7 @@ class Coded(NamedTuple):
 
 @dataclass
 class Design:
-    """The columns of one linear predictor, for some rows."""
+    """The columns of one linear predictor, for some rows. Any that it does not list are zero."""
 
     size: int
     width: int
@@ -110,15 +109,6 @@ class Design:
         """Copy the numeric columns, less `centers`, into one array, and append the combinations `derived`."""
         if self.is_constant:
             return ConstantBlock(self.size, self.width, self.positions)
-        if (derived is not None and derived.size) or self.size > MOST_ROWS_KEPT or len(self.columns) > 30:
-            return self._stacked(centers, derived)
-        # A small design is the same block in every pass.
-        kept = self.__dict__.get("_kept")
-        if kept is None or kept[0] is not centers:
-            kept = self.__dict__["_kept"] = centers, self._stacked(centers, None)
-        return kept[1]
-
-    def _stacked(self, centers: Array | None, derived: Array | None) -> Block:
         count, extra = len(self.columns), 0 if derived is None else derived.shape[1]
         stack = np.empty((count + extra, self.size))
         shifts = [0.0] * count if centers is None else centers[self.positions].tolist()
@@ -156,7 +146,7 @@ class Block:
         values = for_each_row(values, self.size)
         if self.in_order:
             return np.dot(self.stack, values)
-        product = np.empty(self.width)
+        product = np.zeros(self.width)
         product[self.positions] = np.dot(self.stack, values)
         for part in self.coded:
             product[part.positions] = part.cell_sums(part.times(values)) @ part.coding
@@ -188,9 +178,8 @@ class Block:
 
     def quadratic(self, other: Block, matrix: Array) -> PerRow:
         """The diagonal of X M Z'."""
-        total = np.einsum(
-            "ij,ij->j", self.stack, np.dot(matrix[submatrix(self.positions, other.positions)], other.stack)
-        )
+        numeric = matrix[submatrix(self.positions, other.positions)]
+        total = np.einsum("ij,ij->j", self.stack, np.dot(numeric, other.stack))
         sides = [(self, self, matrix + matrix.T)] if other is self else [(self, other, matrix), (other, self, matrix.T)]
         for first, second, inner in sides:
             for part in first.coded:
@@ -205,7 +194,7 @@ class Block:
     def group_sums(self, groups: Array, count: int, values: PerRow) -> Array:
         """The sums of v x within groups, one row for each."""
         values = for_each_row(values, self.size)
-        sums = np.empty((count, self.width))
+        sums = np.zeros((count, self.width))
         sums[:, as_run(self.positions)] = _sums_by(groups, count, self.stack, values)
         for part in self.coded:
             cells, weights = part.coding.shape[0], part.times(values)
@@ -227,7 +216,7 @@ class Block:
 
     def dense(self) -> Array:
         """X itself."""
-        matrix = np.empty((self.width, self.size))
+        matrix = np.zeros((self.width, self.size))
         matrix[self.positions] = self.stack
         for part in self.coded:
             matrix[part.positions] = part.times(_as_array(part.coding[part.codes]).T)

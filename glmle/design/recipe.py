@@ -12,7 +12,7 @@ import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.expression import Expression, Labelled, stated_contrast
-from glmle.design.layout import Kind, Layout, lay_out
+from glmle.design.layout import LEVEL, Kind, Layout, lay_out
 from glmle.design.matrix import for_each_row
 from glmle.design.mistakes import refuse_mistyped
 from glmle.design.partitions import Partitions
@@ -64,12 +64,14 @@ class Seen(NamedTuple):
 class Recipe:
     variables: dict[str, Variable] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
-    # The keys of the responses, and of everything that adds to the first predictor.
+    # The keys of the responses, and of the offsets that formulas name.
     response: list[str] = field(default_factory=list)
     offsets: list[str] = field(default_factory=list)
     layouts: list[Layout] = field(default_factory=list)
     subset: Expression | None = None
     refuse_missing: bool = False
+    # The predictor of each offset that is not the first's, counted from the end, since one formula may give several.
+    later_offsets: dict[str, int] = field(default_factory=dict)
 
     @property
     def factors(self) -> list[str]:
@@ -246,34 +248,40 @@ class Recipe:
 
     def replaced_by(self, given: Collection[str]) -> list[str]:
         """The offsets that options given for new rows take the place of."""
-        has_offset = self.has("offset") or bool(self.offsets)
+        own = [key for key in self.offsets if key not in self.later_offsets]
+        has_offset = self.has("offset") or bool(own)
         for name, other, has_own, has_other in (
             ("offset", "exposure", has_offset, self.has("exposure")),
             ("exposure", "offset", self.has("exposure"), has_offset),
         ):
             if name in given and has_other and not has_own:
                 raise DataError(f"The model has an {other}, which {name}= would add to. Pass {other}= to replace it.")
-        in_formula = self.offsets if "offset" in given and not self.has("offset") else []
+        in_formula = own if "offset" in given and not self.has("offset") else []
         return [*in_formula, *(option_key(name) for name in ("offset", "exposure") if name in given)]
 
-    def offset(self, reading: Reading) -> PerRow:
-        total = None
+    def all_offsets(self, reading: Reading) -> list[PerRow]:
+        """What is added to each predictor; None where nothing is."""
+        totals: list[PerRow] = [None] * len(self.layouts)
         for key in dict.fromkeys([*self.offsets, option_key("offset"), option_key("exposure")]):
-            if (term := reading.numbers(key)) is not None:
+            if reading.table.size and (term := reading.numbers(key)) is not None:
                 if key == option_key("exposure"):
                     reading.refuse(term <= 0, key, "is an exposure that is not positive")
                     term = np.log(term)
-                total = term if total is None else total + term
-        return None if total is None else for_each_row(total, reading.table.size)
+                a = self.later_offsets.get(key, 0)
+                totals[a] = for_each_row(term if totals[a] is None else totals[a] + term, reading.table.size)
+        return totals
 
-    def all_offsets(self, reading: Reading) -> list[PerRow]:
-        """What is added to each predictor."""
-        return [self.offset(reading) if reading.table.size else None] + [None] * (len(self.layouts) - 1)
+    @property
+    def reads_level(self) -> bool:
+        """Whether a row's designs depend on the level of its response."""
+        return LEVEL in self.layouts[0].levels
 
     def rows(self, reading: Reading, response: dict[str, PerRow]) -> Rows:
         size = reading.table.size
         if size:
             values = self.factor_values(reading, self.factors)
+            if self.reads_level:
+                values[LEVEL] = for_each_row(response.get("y", self.layouts[0].levels[LEVEL][-1]), size)
         else:
             subterms = [subterm for layout in self.layouts for subterm in layout.subterms]
             values = {
@@ -281,8 +289,9 @@ class Recipe:
                 for subterm in subterms
                 for name, width in zip(subterm.factors, subterm.widths)
             }
-        designs = [layout.design(values, size) for layout in self.layouts]
-        return Rows(size, designs, response, self.all_offsets(reading))
+        distinct = {id(layout): layout for layout in self.layouts}
+        designs = {key: layout.design(values, size) for key, layout in distinct.items()}
+        return Rows(size, [designs[id(layout)] for layout in self.layouts], response, self.all_offsets(reading))
 
 
 def _matched_in_single_precision(labels: Labels, levels: Sequence[Any]) -> Array:

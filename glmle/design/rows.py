@@ -58,26 +58,35 @@ class Rows:
     counts: Array | None = None
     # Which rows of the whole these are.
     rows: Any = field(default_factory=lambda: slice(None))
+    # In a fit at a limit, where each of the distribution's forms goes: +inf, -inf, or 0 if it stays.
+    limits: list[PerRow] | None = None
 
     def take(self, rows: slice | Array) -> Rows:
         size = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         taken = {id(values): take_rows(values, rows) for values in self.response.values()}
+        # Predictors that share a design must still do so afterwards.
+        designs = {id(design): design for design in self.designs}
+        designs = {key: design.take(rows, size) for key, design in designs.items()}
         return Rows(
             size,
-            [design.take(rows, size) for design in self.designs],
+            [designs[id(design)] for design in self.designs],
             {name: taken[id(values)] for name, values in self.response.items()},
             [take_rows(offset, rows) for offset in self.offsets],
             take_rows(self.weights, rows),
             take_rows(self.counts, rows),
             rows,
+            self.limits and [take_rows(limit, rows) for limit in self.limits],
         )
 
     @cached_property
     def _pieces(self) -> list[Rows] | None:
-        numeric = sum(len(design.columns) for design in self.designs)
-        width = sum(design.width for design in self.designs)
+        designs = {id(design): design for design in self.designs}.values()
+        numeric = sum(len(design.columns) for design in designs)
+        width = sum(design.width for design in designs)
+        # A row has a second derivative for each pair of predictors.
+        held = max(numeric, len(self.designs) ** 2 // 4, 1)
         # Each block returns a width-by-width matrix, so wide factors call for longer blocks.
-        rows_each = max(min(BLOCK_ROWS, BLOCK_VALUES // max(numeric, 1)), (width - numeric) ** 2 // 8, 1024)
+        rows_each = max(min(BLOCK_ROWS, BLOCK_VALUES // held), (width - numeric) ** 2 // 8, 1024)
         slices = block_slices(self.size, rows_each)
         return None if len(slices) == 1 else [self.take(rows) for rows in slices]
 
@@ -122,7 +131,7 @@ class Sample:
     parts: Partitions[Rows]
     size: int
     # The mean sampling weight, by which the log-likelihood is inflated.
-    mass: float = 1.0
+    mean_weight: float = 1.0
 
     @property
     def count(self) -> float:
@@ -138,23 +147,25 @@ class Sample:
         return add_up(self.parts.collect(lambda rows: add_up(thread_map(function, rows.blocks))))
 
     def map(self, function: Callable[[Rows], Rows]) -> Sample:
-        return Sample(self.parts.map(function), self.size, self.mass)
+        return Sample(self.parts.map(function), self.size, self.mean_weight)
 
     def where(self, keep: Callable[[Rows], Array]) -> Sample:
         parts = self.parts.map(lambda rows: rows.take(np.flatnonzero(rows.join(keep))) if rows.size else rows)
-        return Sample(parts, sum(parts.collect(lambda rows: rows.size)), self.mass)
+        return Sample(parts, sum(parts.collect(lambda rows: rows.size)), self.mean_weight)
 
     def thin(self, size: int) -> Sample:
-        """About `size` rows, spread over all of them and held in memory."""
+        """About `size` rows from all over the sample, or all of a smaller one, held in memory."""
+        if self.size <= size:
+            return Sample(Partitions(self.parts.collect(lambda rows: rows)), self.size, self.mean_weight)
         run = 8  # One cache line of each column.
         stride = self.size * run / size
 
-        def spread(rows: Rows) -> Rows:
+        def runs_of(rows: Rows) -> Rows:
             starts = np.arange(0, rows.size, stride)
             # Jitter by the golden ratio keeps the runs out of step with any period in the rows.
             starts = (starts + (np.arange(len(starts)) * 0.6180339887 % 1) * (stride - run)).astype(np.intp)
             chosen = (starts[:, None] + np.arange(run)).ravel()
             return rows.take(chosen[chosen < rows.size])
 
-        pieces = self.parts.collect(spread)
-        return Sample(Partitions(pieces), sum(piece.size for piece in pieces), self.mass)
+        pieces = self.parts.collect(runs_of)
+        return Sample(Partitions(pieces), sum(piece.size for piece in pieces), self.mean_weight)

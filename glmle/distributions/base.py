@@ -25,6 +25,10 @@ Etas: TypeAlias = Sequence[PerRow]
 Setting: TypeAlias = Mapping[str, PerRow]
 
 
+# A linear function of a row's predictors: the weight of each that it involves.
+Form: TypeAlias = Mapping[int, PerRow]
+
+
 class DeclaredLimit(NamedTuple):
     """A simpler law that a distribution becomes as one predictor goes to an infinity in every row."""
 
@@ -58,7 +62,7 @@ class Distribution(ABC):
     # The first is the formula's own predictor; the others name their parameters.
     predictors: tuple[str, ...] = ("mean",)
 
-    # With several maxima, the start must not depend on the order of the rows.
+    # The likelihood may have several maxima, so the fit searches for the highest.
     multimodal = False
 
     # Only its values are known: the start is the best of several guesses, and derivatives are numerical.
@@ -88,7 +92,7 @@ class Distribution(ABC):
     # Whether its deviance residuals' squares sum to what R reports as the deviance.
     has_deviance = False
 
-    # Whether a maximum exists whenever `escape` shows no separation.
+    # Whether a maximum exists whenever `signs` show no separation.
     has_maximum_unless_separated = False
 
     # Whether leverage is weighted by the expected information, as R does for GLMs, and not by the observed.
@@ -96,6 +100,12 @@ class Distribution(ABC):
 
     # The predictors whose intercept is fixed at zero, because the response cannot tell it from the other parameters.
     without_intercept: tuple[int, ...] = ()
+
+    # The response's levels, if a prediction has a value for each. Its setting then has "y", the position of one.
+    outcomes: tuple[Any, ...] = ()
+
+    # More values of later predictors from which to search for the highest maximum, by predictor.
+    other_levels: Mapping[int, Sequence[float]] = {}
 
     # The limits at which a maximum may lie, though no row's likelihood need rise towards them.
     limits: tuple[DeclaredLimit, ...] = ()
@@ -119,6 +129,22 @@ class Distribution(ABC):
     def owners(self) -> tuple[int, ...]:
         """The equation to which each predictor's coefficients belong. Neighbours may share one."""
         return tuple(range(len(self.predictors)))
+
+    @property
+    def fading(self) -> list[int]:
+        """The predictors in which a row's likelihood may level off, though it need not rise all the way."""
+        spreads = {a for a, role in enumerate(self.roles) if role == "spread"}
+        return [] if self.is_opaque else sorted(spreads | {limit.predictor for limit in self.limits})
+
+    @property
+    def equation_names(self) -> tuple[str | None, ...]:
+        """For each predictor, what its parameters' names start with."""
+        return (None, *self.predictors[1:])
+
+    @property
+    def needs_every_row(self) -> bool:
+        """Whether `needed` is always true."""
+        return type(self).needed is Distribution.needed
 
     def nests(self, name: str) -> str | None:
         """Whether the law of that name is a special case "inside" this one, on its "edge", or neither."""
@@ -167,6 +193,10 @@ class Distribution(ABC):
     def working_response(self, response: Response) -> Array:
         """A finite guess at each row's first predictor. Least squares on it starts the fit."""
 
+    def guesses(self, response: Response) -> list[PerRow]:
+        """A working response for each predictor, or None for one that starts as a constant."""
+        return [self.working_response(response)] + [None] * (len(self.predictors) - 1)
+
     def start(self, spread: float) -> tuple[float, ...]:
         """Starting values of the later predictors, given the root mean square residual of that least squares."""
         return (0.0,) * (len(self.predictors) - 1)
@@ -178,6 +208,34 @@ class Distribution(ABC):
     def escape(self, response: Response) -> Array | None:
         """+1 for rows whose `loglike` rises to 0 as the first predictor goes to +inf, -1 for -inf, otherwise 0."""
         return None
+
+    def needed(self, response: Response) -> list[PerRow]:
+        """For each predictor, whether each row's likelihood depends on it. Only those rows identify it."""
+        return [True] * len(self.predictors)
+
+    def forms(self, setting: Setting) -> list[Form]:
+        """The functions of the predictors that may each go to infinity on their own. By default, the predictors.
+
+        `setting` is a response, or the setting of a prediction. A weight of zero leaves a row out of a form.
+        """
+        return [{a: 1.0} for a in range(len(self.predictors))]
+
+    def signs(self, response: Response) -> list[PerRow]:
+        """For each form, +1 for rows whose likelihood never falls as it rises, -1 as it falls, and otherwise 0."""
+        escape = self.escape(response)
+        return [0 if escape is None else escape] + [0] * (len(self.predictors) - 1)
+
+    def at_limit(self, setting: Setting, etas: Etas, limits: Sequence[PerRow]) -> list[PerRow]:
+        """Predictors that stand for what a row becomes when each form moves by 0, an infinity, or an unknown NaN.
+
+        They may be infinite. `derivatives` is then given 100 in place of infinity, unless `escape` covers the row.
+        """
+        moved = [eta + limit for eta, limit in zip(etas, limits)]
+        for a, role in enumerate(self.roles):
+            if role == "spread" and np.isnan(limits[a]).any():
+                # An undetermined spread no longer matters once the location has gone.
+                moved[a] = np.where(np.isinf(moved[0]) & np.isnan(limits[a]), etas[a], moved[a])
+        return moved
 
     def collapsed(self, response: Response, etas: Etas) -> bool:
         """Whether some row's law has shrunk to a point, to within rounding, so that the likelihood is unbounded."""

@@ -12,6 +12,7 @@ from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Etas, Response
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.family import Family
+from glmle.distributions.links import LINKS
 
 
 class Dispersed(Family):
@@ -40,6 +41,7 @@ class Dispersed(Family):
 
 class Gaussian(Dispersed):
     canonical_link = "identity"
+    curving_links = tuple(name for name in LINKS if name != "identity")
     mean_range = (-np.inf, np.inf)
     sizes_are_counts = False
     profiles_dispersion = True
@@ -63,6 +65,7 @@ class Gaussian(Dispersed):
 
 class Gamma(Dispersed):
     canonical_link = "inverse"
+    curving_links = ("identity", "sqrt")
 
     def variance(self, mean: PerRow) -> PerRow:
         return mean**2
@@ -86,6 +89,7 @@ class Gamma(Dispersed):
 
 class InverseGaussian(Dispersed):
     canonical_link = "inverse_squared"
+    curving_links = ("identity", "sqrt", "log")
 
     def variance(self, mean: PerRow) -> PerRow:
         return mean**3

@@ -21,6 +21,8 @@ class Family(Distribution):
     quantities = ("mean",)
     leverage_is_expected = has_deviance = True
     canonical_link: str
+    # The links under which its log-likelihood need not be concave.
+    curving_links: tuple[str, ...] = ()
     mean_name = "mean"
     mean_range = (0.0, np.inf)
     # Whether prior weights count as observations in the plug-in dispersion of R's log-likelihood.
@@ -31,7 +33,7 @@ class Family(Distribution):
     def __init__(self, link: Link, *, free_dispersion: bool = False, quasi: bool = False) -> None:
         self.link, self.quasi = link, quasi
         self.free_dispersion = self.counts_dispersion = free_dispersion or quasi
-        self.multimodal = link.name == "cauchit"
+        self.multimodal = link.name == "cauchit" or link.name in self.curving_links
         self.domain = self._domain()
         self.takes_exposure = link.name == "log"
         of_means = "risk ratio" if self.mean_name == "p" else "ratio of means"

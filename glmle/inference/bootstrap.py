@@ -47,7 +47,9 @@ def bootstrap(
     # The unit to which each observation belongs, so that frequency weights act as repeated rows.
     owners = np.arange(rows.size) if rows.counts is None else np.repeat(np.arange(rows.size), np.intp(times))
     held = dict.fromkeys(estimate.aliased.tolist(), 0.0)
-    request = Request(held, estimate.solution, start_is_hint=True, tol=1e-3, firth=estimate.penalty is not None)
+    request = Request(
+        held, estimate.solution, tol=1e-3, firth=estimate.penalty is not None, search=bool(estimate.rivals)
+    )
 
     def replicate() -> Array | None:
         counts: Array

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmle.algebra import as_run
 from glmle.arrays import Array
 from glmle.design.dataset import Part
 from glmle.design.partitions import Partitions
@@ -27,17 +26,14 @@ MOST_SUMS = 1 << 20
 
 def _cluster_scores(fit: Fit) -> Callable[[Rows, Array, int, Callable[[Array], Array]], list[Array]]:
     """A function that totals the scores of each cluster, and hands them to `reduce` some clusters at a time."""
-    estimate, scores = fit.estimate, unit_scores(fit)
+    estimate, scores, distribution = fit.estimate, unit_scores(fit), fit.spec.distribution
     coordinates = estimate.coordinates
 
     def totals(rows: Rows, codes: Array, count: int) -> Array:
         blocks = coordinates.load(rows)
-        each = scores(rows, blocks, estimate.etas(rows, blocks, fitted=True))
-        tables = [
-            block.group_sums(codes, count, u if rows.counts is None else u * rows.counts)[:, as_run(basis.free)]
-            for block, basis, u in zip(blocks, coordinates.bases, each)
-        ]
-        return tables[0] if len(tables) == 1 else np.hstack(tables)
+        each = scores(rows, blocks, estimate.etas(distribution, rows, blocks, fitted=True))
+        times = 1.0 if rows.counts is None else rows.counts
+        return coordinates.joined([block.group_sums(codes, count, u * times) for block, u in zip(blocks, each)])
 
     def of_rows(rows: Rows, codes: Array, count: int, reduce: Callable[[Array], Array]) -> list[Array]:
         if count * len(estimate.theta) <= MOST_SUMS:

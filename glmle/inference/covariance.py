@@ -193,6 +193,6 @@ def _sandwich(fit: Fit, own: str, kind: str, options: dict[str, Any]) -> Covaria
     else:
         meat = Meat(row_meat(fit, kind), f"{kind} sandwich")
     matrix = bread @ meat.matrix @ bread
-    model_variances = np.nan_to_num(fit.dispersion) * fit.spec.dataset.mass * bread.diagonal()
+    model_variances = np.nan_to_num(fit.dispersion) * fit.spec.dataset.mean_weight * bread.diagonal()
     noise = ROUNDING * np.maximum(np.abs(matrix.diagonal()), model_variances)
     return Covariance(kind, meat.description, matrix, df=meat.df, noise=noise)

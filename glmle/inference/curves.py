@@ -12,7 +12,7 @@ from glmle.design.matrix import for_each_row
 from glmle.design.rows import Rows
 from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
-from glmle.inference.prediction import Quantity, fitted_part
+from glmle.inference.prediction import fitted_part, quantities
 from glmle.inference.scenarios import some_rows
 
 MOST_ROWS_AVERAGED = 5_000
@@ -23,7 +23,7 @@ def weights_of(rows: Rows) -> Array:
 
 
 def etas_of(fit: Fit, rows: Rows) -> list[PerRow]:
-    return fit.estimate.etas(rows, fit.estimate.coordinates.load(rows), fitted=True)
+    return fit.estimate.etas(fit.spec.distribution, rows, fit.estimate.coordinates.load(rows), fitted=True)
 
 
 def quantile_bins(x: Array, count: int) -> Array:
@@ -49,7 +49,7 @@ def representative(fit: Fit, part: Part) -> Part:
 
 def log_survival(fit: Fit, part: Part, times: Array) -> Array:
     """At each time, the logarithm of some rows' average survival, followed by its gradient."""
-    recipe, quantity = fit.spec.dataset.recipe, Quantity.named(fit.spec, "survival", {})
+    recipe, quantity = fit.spec.dataset.recipe, quantities(fit.spec, "survival", {})[0]
     averaging = Averaging(recipe, fit.estimate, quantity, [])
     with np.errstate(all="ignore"):
         totals = [averaging.totals(fitted_part(recipe, part, quantity, {"time": time})) for time in times]
@@ -108,7 +108,7 @@ class FollowUp(NamedTuple):
 
 def calibration(fit: Fit, part: Part, bins: int) -> tuple[Array, Array, Array]:
     """For each bin of predicted probabilities: their mean, the share of successes, and the effective sample size."""
-    rows, quantity = part.rows, Quantity.named(fit.spec, "mean", {})
+    rows, quantity = part.rows, quantities(fit.spec, "mean", {})[0]
     with np.errstate(all="ignore"):
         predicted = for_each_row(quantity.value(etas_of(fit, rows), {}), rows.size)
     codes, trials = quantile_bins(predicted, bins), rows.response.get("size", 1.0)

@@ -14,23 +14,17 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
-from glmle.inference.information import information_of, leverage, unit_scores
+from glmle.inference.information import at_fitted_rows, information_of, leverage, unit_scores
 from glmle.likelihood import pairs
+from glmle.likelihood.forms import near_limit
 
 
 def residuals(fit: Fit, kind: str) -> Any:
     distribution = fit.spec.distribution
 
-    def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
-        # A row that a limit predicts perfectly has no residual.
-        finite = np.isfinite(etas[0])
-        if finite.all():
-            return distribution.residual(kind, rows.response, etas)
-        return np.where(
-            finite, distribution.residual(kind, rows.response, [np.where(finite, etas[0], 0.0), *etas[1:]]), 0.0
-        )
-
-    return fit.row_wise(of_block)
+    # A row that a limit predicts perfectly has no residual.
+    of_block = at_fitted_rows(fit, lambda rows, _, etas: [distribution.residual(kind, rows.response, etas)])
+    return fit.row_wise(lambda rows, blocks, etas: of_block(rows, blocks, etas)[0])
 
 
 def quantile_residuals(fit: Fit, seed: Any) -> Any:
@@ -44,6 +38,7 @@ def quantile_residuals(fit: Fit, seed: Any) -> Any:
         response = rows.response
         if dispersion != 1:
             response = {**response, "size": response.get("size", 1.0) / dispersion}
+        etas = [etas[0], *near_limit(etas[1:])]
         below, up_to, from_, above = distribution.probability_bounds(response, etas)
         # Blocks and partitions draw apart from one another, whatever order they run in.
         first = getattr(rows.rows, "start", None) or 0

@@ -22,6 +22,7 @@ from glmle.inference.lattice import onto_lattice
 from glmle.inference.movement import MovableBlock, Moved, MovingTerms
 from glmle.inference.prediction import Quantity
 from glmle.optimize.estimate import Estimate
+from glmle.optimize.limit import Term
 from glmle.parallel import thread_map
 
 FEWEST_LEVELS_FOR_A_LATTICE = 6
@@ -85,12 +86,8 @@ class _BlockTotals:
     def _derivatives(
         self, etas: list[PerRow], summands: list[list[tuple[Block, Array, int]]], setting: dict[str, PerRow]
     ) -> Derivatives:
-        limit = self.estimate.limit
-        if limit is not None:
-            etas = [
-                eta + limit.of_rows([(design, sign * limit.null[at]) for design, at, sign in each])
-                for eta, each in zip(etas, summands)
-            ]
+        terms = [[Term(*each) for each in own] for own in summands]
+        etas = self.estimate.at_limit(self.averaging.quantity.joint_law, setting, etas, terms)
         at = self.averaging.quantity.derivatives(etas, setting)
         if not self.averaging.method.startswith("ey"):
             return at

@@ -23,7 +23,7 @@ from glmle.inference.effect_plan import Effect, column_kinds, kind_of, like_colu
 from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
 from glmle.inference.movement import MovingTerms
-from glmle.inference.prediction import OFFSETS, Quantity, fitted_part
+from glmle.inference.prediction import OFFSETS, fitted_part, quantities, row_wise_options
 from glmle.likelihood import consecutive
 
 METHODS = ("dydx", "eyex", "eydx", "dyex")
@@ -53,8 +53,8 @@ class Predictions:
     """One kind of prediction for a fit's rows, as a function of the model's variables."""
 
     def __init__(self, fit: Fit, which: str, given: Mapping[str, Any], over: Any = None) -> None:
+        self.quantities, given = quantities(fit.spec, which, given), row_wise_options(given)
         self.fit, self.given, dataset = fit, given, fit.spec.dataset
-        self.quantities = [Quantity.named(fit.spec, which, given)]
         self.over = scenarios.bind_over(dataset, over, "over")
         needs, grouping = self.quantities[0].needs, self.over
         named = {name: text for name, text in given.items() if isinstance(text, str) and name in OFFSETS + needs}
@@ -175,7 +175,7 @@ class Predictions:
         values = {name: scenarios.values_to_set(name, each) for name, each in stated.items()}
         axes = [(VARIABLE, [label for terms in moving for label in terms.effect.labels])] if moving else []
         if len(self.quantities) > 1:
-            axes.insert(0, (OUTCOME, [quantity.which for quantity in self.quantities]))
+            axes.insert(0, (OUTCOME, [quantity.label for quantity in self.quantities]))
         subjects = len(axes)
         listed = [name for name, each in stated.items() if pd.api.types.is_list_like(each)]
         axes += [(name + " (set)" * (name in dict(axes)), values[name]) for name in listed]

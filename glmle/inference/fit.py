@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
-from glmle.design.basis import ColumnPlan
 from glmle.design.dataset import Dataset, Part
 from glmle.design.equation import Equation
-from glmle.design.layout import Layout
-from glmle.design.matrix import Block, Design
+from glmle.design.layout import LEVEL, Layout
+from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.distributions.family import Family
@@ -23,9 +22,9 @@ from glmle.errors import ConvergenceError, DataError, NoEstimateError, NotFinite
 from glmle.likelihood import Likelihood, Problem
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.function import FunctionProblem
+from glmle.optimize.infinite import informative
 from glmle.optimize.methods import maximum
 from glmle.optimize.request import Request
-from glmle.optimize.solve import informative
 
 
 def equations_of(distribution: Distribution, layouts: list[Layout]) -> list[Equation]:
@@ -34,11 +33,20 @@ def equations_of(distribution: Distribution, layouts: list[Layout]) -> list[Equa
     start = 0
     for a, (owner, role, layout) in enumerate(zip(distribution.owners, distribution.roles, layouts)):
         if owner == len(equations):
-            name = distribution.predictors[a] if a else None
+            name = distribution.equation_names[a]
             positions = slice(start, start + len(layout.names))
             equations.append(Equation(name, role, a, layout, positions, a not in distribution.without_intercept))
             start = positions.stop
     return equations
+
+
+def _null_layout(layout: Layout, equation: Equation) -> Layout:
+    """What the null model keeps of a predictor's columns."""
+    if layout.is_stratified:
+        return layout
+    if LEVEL in layout.levels:
+        return layout.part([LEVEL])[0]
+    return Layout.of_columns(["Intercept"], 0) if equation.null_size else Layout.of_columns([], None, [])
 
 
 @dataclass
@@ -104,7 +112,7 @@ class Specification:
         family = self.family
         if family is None or not family.counts_dispersion:
             return 1.0
-        count = self.nobs * self.dataset.mass
+        count = self.nobs * self.dataset.mean_weight
         if family.sizes_are_counts:
             (count,) = self.dataset.sample.sum(lambda rows: [rows.total(rows.response.get("size", 1.0))])
         return max(-2 * value, 0.0) / count
@@ -139,7 +147,7 @@ class Fit:
         """Everything that a summary needs."""
         _ = self.llf, self.path_loglikes
         if self.spec.function is None:
-            _ = self.llnull, self.dispersion, self.tally
+            _ = self.llnull, self.dispersion, self.tally, self.certain_count
 
     @property
     def llf(self) -> float:
@@ -195,18 +203,18 @@ class Fit:
         """The log-likelihood of the informative rows, in the estimate's coordinates."""
         return Likelihood(informative(self.spec.problem, self.estimate), self.estimate.coordinates)
 
-    def refit(self, fixed: Mapping[int, float], start: Array | None = None) -> Estimate:
+    def refit(self, fixed: Mapping[int, float], start: Array | None = None, *, search: bool = True) -> Estimate:
         """The maximum with some parameters held, under the same penalty."""
-        request = Request(fixed, start, start_is_hint=True, firth=self.estimate.penalty is not None)
+        request = Request(fixed, start, firth=self.estimate.penalty is not None, search=search)
         return maximum(self.spec.function or self.spec.problem, request)
 
     def row_wise(self, function: Callable[[Rows, list[Block], list[PerRow]], PerRow], name: str | None = None) -> Any:
         """`function(rows, blocks, etas)` for each fitted row, as a Series; on Dask, a lazy one."""
-        estimate = self.estimate
+        estimate, distribution = self.estimate, self.spec.distribution
 
         def of_block(rows: Rows) -> PerRow:
             blocks = estimate.coordinates.load(rows)
-            return function(rows, blocks, estimate.etas(rows, blocks, fitted=True))
+            return function(rows, blocks, estimate.etas(distribution, rows, blocks, fitted=True))
 
         def of_part(part: Part) -> pd.Series:
             values = part.rows.join(of_block) if part.rows.size else np.zeros(0)
@@ -217,17 +225,20 @@ class Fit:
     def _fit_null(self) -> float:
         """As in R: the offset, with an intercept if the formula has one; and no covariates on the other predictors."""
         problem = self.spec.problem
-        widths = [int(self.has_intercept)] + [1] * (len(problem.columns) - 1)
-        columns = [ColumnPlan(np.arange(width), 0 if width else None, np.arange(0)) for width in widths]
-        stratified = [equation.predictor for equation in self.spec.equations if equation.layout.is_stratified]
-        for a in stratified:
-            columns[a] = problem.columns[a]
+        own = self.spec.dataset.recipe.layouts
+        layouts = [
+            _null_layout(layout, self.spec.equations[owner]) for layout, owner in zip(own, problem.distribution.owners)
+        ]
 
-        def null_rows(rows: Rows) -> Rows:
-            designs = [Design.constant(rows.size, width) for width in widths]
-            return replace(rows, designs=[rows.designs[a] if a in stratified else d for a, d in enumerate(designs)])
+        def without_covariates(rows: Rows) -> Rows:
+            levels = {LEVEL: rows.response.get("y", np.zeros(0, dtype=np.intp))}
+            designs = [
+                design if layout.is_stratified else layout.design(levels, rows.size)
+                for layout, design in zip(layouts, rows.designs)
+            ]
+            return replace(rows, designs=designs)
 
-        sample = problem.sample.map(null_rows)
+        sample, columns = problem.sample.map(without_covariates), [layout.columns for layout in layouts]
         try:
             return maximum(Problem(problem.distribution, sample, columns), Request()).value
         except NoEstimateError as error:
@@ -245,5 +256,5 @@ class Fit:
             (weight,) = family.information(rows.response, estimate.coordinates.etas(rows, blocks, estimate.weights_at))
             return [rows.total(weight * family.residual("working", rows.response, etas) ** 2)]
 
-        divisor = self.df_resid * self.spec.dataset.mass
+        divisor = self.df_resid * self.spec.dataset.mean_weight
         return float(self.likelihood.sum(estimate.theta, squares)[0] / divisor) if divisor > 0 else np.nan

@@ -13,7 +13,6 @@ from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.inference import wald
 from glmle.inference.covariance import MODEL_BASED, Uncertainty
 from glmle.inference.fit import Fit
-from glmle.inference.submodels import height
 from glmle.inference.terms import slopes_of
 from glmle.optimize.methods import maximum
 from glmle.optimize.request import Request
@@ -23,8 +22,7 @@ def residual_squares(fit: Fit, kind: str) -> float:
     """The weighted sum of squares of one kind of residual."""
     distribution, estimate = fit.spec.distribution, fit.estimate
 
-    def squares(rows: Rows, blocks: list[Block], _: list[PerRow]) -> list[float]:
-        etas = estimate.etas(rows, blocks, fitted=True)
+    def squares(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
         return [rows.total(distribution.residual(kind, rows.response, etas) ** 2)]
 
     return float(fit.likelihood.sum(estimate.theta, squares)[0])
@@ -86,8 +84,8 @@ def _likelihood_ratio(fit: Fit) -> float:
         null = fit.null_value
     else:
         held = dict.fromkeys(slopes_of(fit.spec.equations), 0.0)
-        null = fit.figure("penalised_null", lambda: height(fit.refit(held)))
-    return float(np.maximum(2 * (height(fit.estimate) - null), 0) / (fit.dispersion or np.nan))
+        null = fit.figure("penalised_null", lambda: fit.refit(held).height)
+    return float(np.maximum(2 * (fit.estimate.height - null), 0) / (fit.dispersion or np.nan))
 
 
 def _wald_statistic(fit: Fit, uncertainty: Uncertainty) -> tuple[float, int]:

@@ -12,7 +12,8 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
-from glmle.likelihood import row_derivatives
+from glmle.likelihood import pairs, row_derivatives
+from glmle.likelihood.forms import are_certain, near_limit
 
 RowFunction = Callable[[Rows, list[Block], list[PerRow]], PerRow]
 
@@ -35,34 +36,49 @@ def information_of(fit: Fit, kind: str) -> tuple[Array, str]:
     return fit.likelihood.expected_information(theta), "expected information"
 
 
+def at_fitted_rows(fit: Fit, function: Callable[[Rows, list[Block], list[PerRow]], list[PerRow]]) -> RowFunction:
+    """`function`, made to give zeros for the rows that a limit predicts perfectly, and finite predictors elsewhere."""
+    distribution = fit.spec.distribution
+
+    def guarded(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
+        certain = are_certain(distribution, rows, etas)
+        return [np.where(certain, 0.0, each) for each in function(rows, blocks, near_limit(etas))]
+
+    return function if fit.estimate.limit is None else guarded
+
+
 def leverage(fit: Fit) -> RowFunction:
-    """The hat values of the first predictor, for one occurrence of each row.
+    """The hat values of the locations, with any spread held fixed, for one occurrence of each row.
 
     The weights are the expected information for a GLM family, as in R, and otherwise the observed.
     """
-    distribution, estimate = fit.spec.distribution, fit.estimate
-    coordinates, expected = estimate.coordinates, distribution.leverage_is_expected
+    distribution, estimate, coordinates = fit.spec.distribution, fit.estimate, fit.estimate.coordinates
     if estimate.edge is not None:
         raise DataError("Leverage is not defined for a maximum on the edge of the domain.")
+    locations = [a for a, role in enumerate(distribution.roles) if role == "location"]
+    counted = [a in locations and b in locations for a, b in pairs(len(distribution.roles))]
 
-    def weight(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
+    def triangle(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
         at = etas if estimate.weights_at is None else coordinates.etas(rows, blocks, estimate.weights_at)
-        own = (
-            distribution.information(rows.response, at)[0]
-            if expected
-            else -row_derivatives(distribution, rows, at)[2][0]
-        )
-        return rows.weighted(np.where(np.isfinite(etas[0]), own, 0.0))
+        if distribution.leverage_is_expected:
+            entries = distribution.information(rows.response, at)
+        else:
+            entries = tuple(-entry for entry in row_derivatives(distribution, rows, at).hessian)
+        return [rows.weighted(entry) if counts else 0.0 for entry, counts in zip(entries, counted)]
 
-    def products(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[Array]:
-        return [blocks[0].cross(blocks[0], weight(rows, blocks, etas))]
-
-    free, first = coordinates.bases[0].free, coordinates.slices[0]
-    solver = np.zeros_like(estimate.information)
-    solver[first, first] = inverse(fit.likelihood.sum(estimate.theta, products)[0][np.ix_(free, free)])
+    (products,) = fit.likelihood.sum(
+        estimate.theta, lambda rows, blocks, etas: [coordinates.matrix(blocks, triangle(rows, blocks, etas))]
+    )
+    own = np.unique(np.concatenate([np.arange(coordinates.size)[coordinates.slices[a]] for a in locations]))
+    solver, weights = np.zeros_like(products), at_fitted_rows(fit, triangle)
+    solver[np.ix_(own, own)] = inverse(products[np.ix_(own, own)])
 
     def hat(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
-        values = weight(rows, blocks, etas) * coordinates.quadratic(blocks, solver, 0, 0)
+        values = sum(
+            (1 + (a != b)) * weight * coordinates.quadratic(blocks, solver, a, b)
+            for (a, b), weight, counts in zip(pairs(len(blocks)), weights(rows, blocks, etas), counted)
+            if counts
+        )
         return values if rows.counts is None else values / rows.counts
 
     return hat
@@ -70,7 +86,7 @@ def leverage(fit: Fit) -> RowFunction:
 
 def unit_scores(fit: Fit) -> RowFunction:
     """The scores in each predictor of one occurrence of each row, with its sampling weight."""
-    distribution, at_limit = fit.spec.distribution, fit.estimate.limit is not None
+    distribution = fit.spec.distribution
     stale, coordinates, family = fit.estimate.weights_at, fit.estimate.coordinates, fit.spec.family
 
     def scores(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
@@ -79,10 +95,8 @@ def unit_scores(fit: Fit) -> RowFunction:
             each = [weight * family.residual("working", rows.response, etas)]
         else:
             each = list(row_derivatives(distribution, rows, etas).score)
-        if at_limit:
-            each = [np.where(np.isfinite(etas[0]), score, 0.0) for score in each]
         if rows.weights is rows.counts:
             return each
         return [rows.weighted(score) if rows.counts is None else rows.weighted(score) / rows.counts for score in each]
 
-    return scores
+    return at_fitted_rows(fit, scores)

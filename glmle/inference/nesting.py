@@ -15,7 +15,7 @@ from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference.fit import Specification
 from glmle.likelihood import Coordinates, Likelihood, pairs
-from glmle.optimize.estimate import blend
+from glmle.optimize.limit import blend
 
 
 def require_same_rows(small: Specification, large: Specification) -> None:
@@ -55,7 +55,7 @@ def law_is_on_edge(small: Specification, large: Specification) -> bool:
 def designs_are_nested(small: Specification, large: Specification) -> bool:
     """Whether the larger design can give any predictors that the smaller can."""
     coordinates = small.problem.coordinates({})
-    sizes = np.empty(coordinates.transform.shape[1])
+    sizes = np.empty(coordinates.size)
     for basis, part in zip(coordinates.bases, coordinates.slices):
         sizes[part] = np.sqrt(basis.gram.diagonal())
     return embedded(small, coordinates, blend(np.diag(1 / sizes)), large, large.problem.coordinates({})) is not None
@@ -84,7 +84,7 @@ def embedded(
 
     sample = replace(large.dataset.sample, parts=_paired_rows(small, large).map(with_targets))
     total = Likelihood(large.problem.on(sample), coordinates).sum
-    products, moments, before = total(np.zeros(coordinates.transform.shape[1]), normal_equations)
+    products, moments, before = total(np.zeros(coordinates.size), normal_equations)
     nearest = np.linalg.solve(products, moments)
     return nearest if total(nearest, squares)[0] <= 1e-12 * before else None
 

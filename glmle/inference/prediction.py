@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,14 +19,16 @@ from glmle.design.rows import Rows
 from glmle.design.table import Table, library_of
 from glmle.distributions.base import Derivatives, Distribution, Etas, Setting
 from glmle.distributions.numerical import differentiate
+from glmle.distributions.rowwise import is_zero
 from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference.fit import Fit, Specification
 from glmle.inference.wald import interval_within
 from glmle.likelihood import pairs
+from glmle.likelihood.forms import FAR, near_limit
 
 OFFSETS = ("offset", "exposure")
-# In units of the predictor: far enough that every derivative has reached its limit.
-FAR = 1e12
+# In units of a location: far enough that every derivative has reached its limit.
+REMOTE = 1e12
 
 
 @dataclass
@@ -35,25 +37,12 @@ class Quantity:
 
     distribution: Distribution
     which: str
+    # For a response with several levels, the position of the one that it concerns.
+    outcome: int | None = None
 
-    @classmethod
-    def named(cls, spec: Specification, which: str, given: Mapping[str, Any]) -> Quantity:
-        distribution, outcome = spec.distribution, spec.dataset.outcome
-        if which == "mean":
-            which = getattr(outcome, "mean", which)
-        if which == "mean" and which not in distribution.quantities:
-            raise DataError("This likelihood has no known mean: ask for which='linear', or give the model mean=.")
-        check_choice(
-            "which", which, dict.fromkeys(["mean", "linear", *distribution.quantities, *distribution.predictors])
-        )
-        quantity = cls(distribution, which)
-        check_keywords(f"which={which!r}", given, OFFSETS + quantity.needs)
-        if "left" in quantity.needs and not getattr(outcome, "limits_known", True) and not {"left", "right"} & {*given}:
-            raise DataError(
-                f"which={which!r} needs the censoring limits, which an event flag or bounds do not give. "
-                "Pass left= or right=, or ask for which='latent'."
-            )
-        return quantity
+    @property
+    def label(self) -> Any:
+        return self.which if self.outcome is None else self.distribution.outcomes[self.outcome]
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -62,26 +51,39 @@ class Quantity:
     @property
     def predictor(self) -> int | None:
         """Which predictor it is, if it is just one."""
-        names = ("linear", *self.distribution.predictors[1:])
-        return names.index(self.which) if self.which in names else None
+        return None if self.which in self.distribution.quantities else _predictors(self.distribution)[self.which]
+
+    @property
+    def joint_law(self) -> Distribution | None:
+        """The distribution, if at a limit it must say what the predictors become together."""
+        return self.distribution if self.predictor is None and self.which != "linear" else None
+
+    def range(self, setting: Setting) -> tuple[PerRow, PerRow]:
+        return self.distribution.quantity_range(self.which, setting) if self.predictor is None else (-np.inf, np.inf)
 
     def value(self, etas: Etas, setting: Setting) -> PerRow:
-        return self.distribution.quantity(self.which, etas, setting) if self.predictor is None else etas[self.predictor]
+        if self.predictor is not None:
+            return etas[self.predictor]
+        spreads = [a for a, role in enumerate(self.distribution.roles) if role == "spread" and np.isinf(etas[a]).any()]
+        if not spreads:
+            return self.distribution.quantity(self.which, etas, setting)
+        near = [_in_place_of_infinity(eta, FAR) if a in spreads else eta for a, eta in enumerate(etas)]
+        value = self.distribution.quantity(self.which, near, setting)
+        return np.where(np.abs(value) > np.exp(FAR / 2), value * np.inf, value)
 
     def derivatives(self, etas: Etas, setting: Setting) -> Derivatives:
-        count = len(etas)
+        distribution = self.distribution
         if self.predictor is not None:
-            slopes = tuple(float(a == self.predictor) for a in range(count))
-            return Derivatives(etas[self.predictor], slopes, (0.0,) * len(pairs(count)))
-        if np.isinf(etas[0]).any():
-            far = np.where(
-                np.isinf(etas[0]), np.sign(etas[0]) * FAR * self.distribution.units([0.0, *etas[1:]])[0], etas[0]
-            )
-            return self.derivatives([far, *etas[1:]], setting)._replace(value=self.value(etas, setting))
-        analytic = self.distribution.quantity_derivatives(self.which, etas, setting)
+            return Derivatives.variables(etas)[self.predictor]
+        if any(np.isinf(eta).any() for eta in etas):
+            units = distribution.units([0.0, *near_limit(etas[1:])])
+            far = [FAR if role == "spread" else REMOTE * unit for role, unit in zip(distribution.roles, units)]
+            at = self.derivatives(list(map(_in_place_of_infinity, etas, far)), setting)
+            return at._replace(value=self.value(etas, setting))
+        analytic = distribution.quantity_derivatives(self.which, etas, setting)
         if analytic is not None:
             return analytic
-        steps = [2e-3 * unit for unit in self.distribution.units(etas)]
+        steps = [2e-3 * unit for unit in distribution.units(etas)]
         return differentiate(lambda at: self.value(at, setting), etas, steps)[0]
 
     def interval(self, etas: Etas, at: Derivatives, margin: Array, setting: Setting) -> tuple[Array, Array]:
@@ -91,8 +93,52 @@ class Quantity:
         return own or interval_within(at.value, margin, *self.distribution.quantity_range(self.which, setting))
 
 
+def _in_place_of_infinity(eta: PerRow, far: PerRow) -> PerRow:
+    return np.where(np.isinf(eta), np.sign(eta) * far, eta)[()]
+
+
+def _predictors(distribution: Distribution) -> dict[str, int]:
+    """The predictors that `which` can name: one for each equation, unless each level of the response has its own."""
+    if "linear" in distribution.quantities:
+        return {}
+    owners = distribution.owners
+    return {"linear": 0} | {
+        name: a for a, name in enumerate(distribution.predictors) if a and owners[a] != owners[a - 1]
+    }
+
+
+def quantities(spec: Specification, which: str, given: Mapping[str, Any]) -> list[Quantity]:
+    """What to predict: one quantity, or one for each level of the response unless `outcome` picks one."""
+    distribution, outcome = spec.distribution, spec.dataset.outcome
+    if which == "mean":
+        which = getattr(outcome, "mean", which)
+    if which == "mean" and which not in distribution.quantities:
+        raise DataError("This likelihood has no known mean: ask for which='linear', or give the model mean=.")
+    check_choice("which", which, dict.fromkeys(["mean", *_predictors(distribution), *distribution.quantities]))
+    quantity = Quantity(distribution, which)
+    levels = distribution.outcomes if quantity.predictor is None else ()
+    check_keywords(f"which={which!r}", given, OFFSETS + quantity.needs + ("outcome",) * bool(levels))
+    if "left" in quantity.needs and not getattr(outcome, "limits_known", True) and not {"left", "right"} & {*given}:
+        raise DataError(
+            f"which={which!r} needs the censoring limits, which an event flag or bounds do not give. "
+            "Pass left= or right=, or ask for which='latent'."
+        )
+    if not levels:
+        return [quantity]
+    if (chosen := given.get("outcome")) is None:
+        return [replace(quantity, outcome=k) for k in range(len(levels))]
+    if np.ndim(chosen) or chosen not in levels:
+        raise DataError(f"outcome={chosen!r} is not one of the response's levels, {list(levels[:20])}.")
+    return [replace(quantity, outcome=levels.index(chosen))]
+
+
+def row_wise_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name != "outcome"}
+
+
 def setting_of(reading: Reading, quantity: Quantity) -> dict[str, PerRow]:
-    return {name: value for name in quantity.needs if (value := reading.numbers(option_key(name))) is not None}
+    setting = {name: value for name in quantity.needs if (value := reading.numbers(option_key(name))) is not None}
+    return setting if quantity.outcome is None else setting | {"y": quantity.outcome}
 
 
 def encode_new(recipe: Recipe, table: Table, quantity: Quantity, given: Mapping[str, Any]) -> Part:
@@ -108,9 +154,7 @@ def fitted_part(recipe: Recipe, part: Part, quantity: Quantity, given: Mapping[s
     """The fitted rows, with the quantity's setting in place of their response."""
     reading = part.reading
     if given and part.rows.size:
-        table = reading.table.replacing(
-            {}, [name for name in given.values() if isinstance(name, str) and name in reading.table]
-        )
+        table = reading.table.replacing({}, _columns_named(reading.table.names, given))
         stated = Recipe().read_new(table, [option_key(name) for name in given], given)
         if stated.kept is not None:
             raise DataError(f"{', '.join(given)} must not be missing for the fitted rows.")
@@ -118,9 +162,15 @@ def fitted_part(recipe: Recipe, part: Part, quantity: Quantity, given: Mapping[s
         reading = replace(reading, values=values | stated.values, labels=reading.labels | stated.labels)
     if not part.rows.size:
         return part
-    return Part(
-        reading, replace(part.rows, response=setting_of(reading, quantity), offsets=recipe.all_offsets(reading))
-    )
+    setting = setting_of(reading, quantity)
+    designs = recipe.rows(reading, setting).designs if recipe.reads_level else part.rows.designs
+    return Part(reading, replace(part.rows, designs=designs, response=setting, offsets=recipe.all_offsets(reading)))
+
+
+def _columns_named(columns: Iterable[Any], given: Mapping[str, Any]) -> list[str]:
+    """The columns that options given as text may read."""
+    texts = [text for text in given.values() if isinstance(text, str)]
+    return [name for name in columns if isinstance(name, str) and any(name in text for text in texts)]
 
 
 def _one_row_for_each(table: Table, given: Mapping[str, Any]) -> Table:
@@ -145,65 +195,98 @@ def _refuse_terms_across_rows(fit: Fit, tables: Partitions[Table], needed: list[
 def for_rows(
     fit: Fit,
     new: Any,
-    quantity: Quantity,
+    wanted: list[Quantity],
     given: Mapping[str, Any],
     columns: list[str],
-    function: Callable[[Rows, list[Block], list[PerRow]], list[PerRow]],
+    function: Callable[[Quantity, Rows, list[Block], list[PerRow]], list[PerRow]],
+    amend: Callable[[Quantity, Rows, Array], None] | None = None,
 ) -> Any:
-    """A frame of `function(rows, blocks, etas)` for new data, or for the fitted rows. On Dask it is lazy."""
-    dataset, estimate = fit.spec.dataset, fit.estimate
+    """A frame of `function(quantity, rows, blocks, etas)` for new data, or for the fitted rows. On Dask it is lazy.
+
+    `amend` may change the values for all of a quantity's rows at once.
+    """
+    dataset, estimate, given = fit.spec.dataset, fit.estimate, row_wise_options(given)
     recipe, fitted = dataset.recipe, new is None
 
-    def of_block(rows: Rows) -> Array:
-        blocks = estimate.coordinates.load(rows)
-        values = function(rows, blocks, estimate.etas(rows, blocks, fitted=fitted))
-        return np.array([for_each_row(each, rows.size) for each in values]).T
+    def of_rows(quantity: Quantity, rows: Rows) -> Array:
+        def of_block(block: Rows) -> Array:
+            blocks = estimate.coordinates.load(block)
+            values = function(quantity, block, blocks, estimate.etas(quantity.joint_law, block, blocks, fitted=fitted))
+            return np.array([for_each_row(each, block.size) for each in values]).T
+
+        values = rows.join(of_block) if rows.size else np.zeros((0, len(columns)))
+        if amend is not None and rows.size:
+            amend(quantity, rows, values)
+        return values
 
     def labelled(part: Part, index: pd.Index) -> Any:
-        values = part.rows.join(of_block) if part.rows.size else np.zeros((0, len(columns)))
+        values = of_rows(wanted[0], part.rows)
+        if len(wanted) > 1:
+            others = [of_rows(each, fitted_part(recipe, part, each, {}).rows) for each in wanted[1:]]
+            values = np.stack([values, *others], axis=2).reshape(len(values), len(columns) * len(wanted))
         if len(values) < len(index):
-            values, computed = np.full((len(index), len(columns)), np.nan), values
+            values, computed = np.full((len(index), values.shape[1]), np.nan), values
             values[part.reading.kept] = computed
-        if len(columns) == 1:
+        if values.shape[1] == 1:
             return pd.Series(values[:, 0], index=index.view(), copy=False)
-        return pd.DataFrame(values, index=index.view(), columns=columns, copy=False)
+        return pd.DataFrame(values, index=index.view(), columns=_headings(columns, wanted), copy=False)
 
     if fitted:
-        parts = dataset.parts_with(name for name in given.values() if isinstance(name, str))
+        parts = (
+            dataset.parts if dataset.in_memory else dataset.parts_with(_columns_named(dataset.source.columns, given))
+        )
         return parts.rowwise(
-            lambda part: labelled(fitted_part(recipe, part, quantity, given), part.reading.table.index)
+            lambda part: labelled(fitted_part(recipe, part, wanted[0], given), part.reading.table.index)
         )
     if library_of(new) == "dask":
-        tables = dask_tables(new, [*recipe.columns, *(name for name in given.values() if isinstance(name, str))])
+        tables = dask_tables(new, [*recipe.columns, *_columns_named(new.columns, given)])
     else:
         tables = Partitions([_one_row_for_each(new if isinstance(new, Table) else Table.of(new), given)])
-    needed = [*recipe.factors, *recipe.offsets, *map(option_key, OFFSETS + quantity.needs)]
+    needed = [*recipe.factors, *recipe.offsets, *map(option_key, OFFSETS + wanted[0].needs)]
     _refuse_terms_across_rows(fit, tables, needed)
     dataset.confirm_functions(set(needed) - {*recipe.replaced_by(given), *map(option_key, given)})
-    return tables.rowwise(lambda table: labelled(encode_new(recipe, table, quantity, given), table.index))
+    return tables.rowwise(lambda table: labelled(encode_new(recipe, table, wanted[0], given), table.index))
+
+
+def _headings(columns: list[str], wanted: list[Quantity]) -> Any:
+    levels = [quantity.label for quantity in wanted]
+    return (
+        columns if len(wanted) == 1 else levels if len(columns) == 1 else pd.MultiIndex.from_product([columns, levels])
+    )
 
 
 def predict(fit: Fit, new: Any, which: str, given: Mapping[str, Any]) -> Any:
-    quantity = Quantity.named(fit.spec, which, given)
-    return for_rows(fit, new, quantity, given, [which], lambda rows, _, etas: [quantity.value(etas, rows.response)])
+    wanted = quantities(fit.spec, which, given)
+    return for_rows(fit, new, wanted, given, [which], lambda each, rows, _, etas: [each.value(etas, rows.response)])
 
 
 def predict_with_errors(
-    fit: Fit, covariance: Array, critical: float, new: Any, which: str, given: Mapping[str, Any]
+    fit: Fit,
+    covariance: Array,
+    critical: float,
+    new: Any,
+    which: str,
+    given: Mapping[str, Any],
+    at_limits: Callable[[Quantity, Rows, Array], None] | None = None,
 ) -> Any:
-    quantity, coordinates = Quantity.named(fit.spec, which, given), fit.estimate.coordinates
-    on_edge = fit.estimate.edge is not None
+    """`at_limits` may fill in the intervals that a limit leaves without a Wald error."""
+    estimate, coordinates = fit.estimate, fit.estimate.coordinates
 
-    def columns(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
+    def columns(quantity: Quantity, rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
         at = quantity.derivatives(etas, rows.response)
         variance = sum(
             (1 if a == b else 2) * at.score[a] * at.score[b] * coordinates.quadratic(blocks, covariance, a, b)
             for a, b in pairs(len(blocks))
+            if not (is_zero(at.score[a]) or is_zero(at.score[b]))
         )
-        # Neither a limit nor a maximum on the edge has a Wald error.
-        error = np.where(
-            np.isfinite(etas[quantity.predictor or 0]) & ~np.bool_(on_edge), np.sqrt(np.abs(variance)), np.nan
-        )
+        # Neither a maximum on the edge has a Wald error, nor a prediction that a limit takes to the end of its range.
+        has_error: PerRow = estimate.edge is None
+        if estimate.limit is not None:
+            lowest, highest = quantity.range(rows.response)
+            is_moved = sum(a != b for a, b in zip(etas, coordinates.etas(rows, blocks, estimate.theta))) > 0
+            has_error = has_error & ~(is_moved & ~((lowest < at.value) & (at.value < highest)))
+        error = np.where(has_error & ~np.isnan(at.value), np.sqrt(np.abs(variance)), np.nan)
         return [at.value, error, *quantity.interval(etas, at, critical * error, rows.response)]
 
-    return for_rows(fit, new, quantity, given, ["predicted", "se", "ci_lower", "ci_upper"], columns)
+    names = ["predicted", "se", "ci_lower", "ci_upper"]
+    return for_rows(fit, new, quantities(fit.spec, which, given), given, names, columns, at_limits)

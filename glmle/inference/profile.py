@@ -11,7 +11,6 @@ from scipy.optimize import brentq
 from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.inference.fit import Fit
-from glmle.inference.submodels import height
 from glmle.inference.wald import check_alpha
 
 # Stands for the root of a value at which the model cannot be fitted at all.
@@ -31,7 +30,7 @@ class Profile:
         if variance > 0 and estimate.has_wald_error(np.eye(1, len(transform), position))[0]:
             self.error, self.ridge = np.sqrt(variance), covariances / covariances[position]
         else:
-            size = np.concatenate([basis.sizes for basis in estimate.coordinates.bases])[position]
+            size = estimate.coordinates.sizes[position]
             self.error, self.ridge = 0.1 * (abs(estimate.solution[position]) or 1 / size), None
         self.drop = cache(self._drop)
         self.failures: list[Exception] = []
@@ -52,7 +51,7 @@ class Profile:
             if isinstance(error, ConvergenceError) or getattr(error, "adrift", None):
                 self.failures.append(error)
             return np.inf
-        return (height(estimate) - height(refit)) / fit.dispersion
+        return (estimate.height - refit.height) / fit.dispersion
 
     def root(self, value: float) -> float:
         return float(np.fmin(np.sqrt(2 * np.maximum(self.drop(value), 0)), IMPOSSIBLE))

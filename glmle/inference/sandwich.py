@@ -66,8 +66,8 @@ def newey_west_meat(fit: Fit, maxlags: Any = None) -> Meat:
         first = max(start - lags, 0)
         some = rows.take(slice(first, stop))
         blocks = coordinates.load(some)
-        each = scores(some, blocks, estimate.etas(some, blocks, fitted=True))
-        matrix = np.concatenate([b.dense().T[c.free] * u for b, c, u in zip(blocks, coordinates.bases, each)])
+        each = scores(some, blocks, estimate.etas(fit.spec.distribution, some, blocks, fitted=True))
+        matrix = coordinates.joined([(block.dense().T * u).T for block, u in zip(blocks, each)]).T
         padding = (lags + 1 - (start - first), lags if stop == rows.size else 0)
         running = np.cumsum(np.pad(matrix, ((0, 0), padding)), axis=1)
         windows = running[:, lags + 1 :] - running[:, : -lags - 1]

@@ -15,13 +15,8 @@ from glmle.inference.fit import Fit
 from glmle.inference.nesting import embedded
 from glmle.likelihood import Likelihood, pairs, row_derivatives
 from glmle.optimize.estimate import Estimate
-from glmle.optimize.solve import informative
+from glmle.optimize.infinite import informative
 from glmle.parallel import one_blas_thread
-
-
-def height(estimate: Estimate) -> float:
-    """What the fit maximised."""
-    return estimate.value + (estimate.penalty or 0.0)
 
 
 @dataclass
@@ -41,7 +36,7 @@ class Submodel:
 
     @property
     def height(self) -> float:
-        return height(self.estimate)
+        return self.estimate.height
 
     @property
     def rank(self) -> int:
@@ -71,11 +66,11 @@ def score_statistic(small: Submodel, large: Submodel) -> float:
     if restricted.edge is not None or (apart and restricted.limit is not None):
         return np.nan
     with one_blas_thread, np.errstate(all="ignore"):
-        problem, origin = informative(spec.problem, restricted), restricted.coordinates.origin
+        problem = informative(spec.problem, restricted)
         # A parameter whose infinity makes a simpler law stays there.
-        coordinates = problem.coordinates(
-            large.held | {j: origin[j] for j in np.flatnonzero(np.isinf(origin)).tolist()}
-        )
+        fading = [each.positions for each in small.fit.spec.equations if each.predictor in spec.distribution.fading]
+        gone = [j for part in fading for j in range(part.start, part.stop) if not np.isfinite(restricted.params[j])]
+        coordinates = problem.coordinates(large.held | {j: restricted.solution[j] for j in gone})
         if apart:
             theta = embedded(small.fit.spec, restricted.coordinates, restricted.theta, spec, coordinates)
         else:

@@ -17,7 +17,7 @@ from glmle.errors import DataError
 from glmle.inference.covariance import Uncertainty
 from glmle.inference.fit import Fit
 from glmle.inference.terms import terms_of
-from glmle.optimize.estimate import blend
+from glmle.optimize.limit import blend
 
 
 def check_alpha(alpha: float) -> None:

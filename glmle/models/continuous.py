@@ -7,7 +7,7 @@ from typing import Any
 from glmle.design.dataset import Outcome
 from glmle.design.formula import Formula, Term
 from glmle.distributions.base import Distribution
-from glmle.distributions.continuous import CensoredDistribution, make_law
+from glmle.distributions.continuous import CensoredDistribution, Law, make_law
 from glmle.distributions.dispersed import Gaussian
 from glmle.distributions.links import LINKS
 from glmle.errors import DataError, check_choice
@@ -39,21 +39,24 @@ class ContinuousModel(Regression):
             formula = formula._replace(right=formula.right._replace(strata=()))
         return super()._read_formula(inputs, formula, options)
 
-    def _distribution(self) -> Distribution:
-        return CensoredDistribution(make_law(self.dist, self.settings.get("df", 4.0)))
+    def _make_law(self) -> Law:
+        return make_law(self.dist, self.settings.get("df", 4.0))
 
-    def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
-        own = [predictor.removeprefix("log_") for predictor in distribution.predictors[1:]]
+    def _distribution(self, outcome: Outcome) -> Distribution:
+        return CensoredDistribution(self._make_law())
+
+    def _formulas(self) -> dict[str, str | None]:
+        later = () if self.settings.get("known_sigma") else self._make_law().predictors[1:]
+        own = [predictor.removeprefix("log_") for predictor in later]
         for option in ("scale", "shape", "q"):
             if option not in own and self.settings.get(option) is not None:
                 instead = f"; use {own[0]}=" if own else ""
                 raise DataError(f"This {self.dist} model has no {option} to estimate{instead}.")
         return {option: self.settings[option] for option in own}
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
-        assert isinstance(distribution, CensoredDistribution)
+    def _outcome(self) -> Outcome:
         return CensoredOutcome(
-            positive=distribution.law.positive,
+            positive=self._make_law().positive,
             censorable="side" in self.settings,
             side=self.settings.get("side", "right"),
         )
@@ -84,11 +87,11 @@ class Normal(ContinuousModel):
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         settings["known_sigma"] = "sigma" in options
 
-    def _distribution(self) -> Distribution:
-        return Gaussian(LINKS["identity"]) if self.settings["known_sigma"] else super()._distribution()
+    def _distribution(self, outcome: Outcome) -> Distribution:
+        return Gaussian(LINKS["identity"]) if self.settings["known_sigma"] else super()._distribution(outcome)
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
-        return NumericOutcome() if self.settings["known_sigma"] else super()._outcome(distribution)
+    def _outcome(self) -> Outcome:
+        return NumericOutcome() if self.settings["known_sigma"] else super()._outcome()
 
 
 class Gamma(ContinuousModel):
@@ -180,5 +183,5 @@ class Tobit(Censored):
     def title(self) -> str:
         return "Tobit"
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
+    def _outcome(self) -> Outcome:
         return CensoredOutcome(side=self.settings["side"], mean="recorded", assumes_zero=True)

@@ -97,7 +97,7 @@ class MLE(Regression):
         for name, value in self.__dict__.pop("_columns").items():
             inputs.add_option(f"column {name}", value)
 
-    def _distribution(self) -> Distribution:
+    def _distribution(self, outcome: Outcome) -> Distribution:
         settings = self.settings
         if isinstance(settings["distribution"], Distribution):
             return settings["distribution"]
@@ -114,8 +114,8 @@ class MLE(Regression):
     def _advice(self, separated: bool) -> str:
         return ADVICE
 
-    def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
+    def _formulas(self) -> dict[str, str | None]:
         return self.settings["parameters"]
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
+    def _outcome(self) -> Outcome:
         return CustomOutcome(columns=self.settings["columns"])

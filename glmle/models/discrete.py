@@ -22,12 +22,14 @@ class Logit(FamilyModel):
         The response, and the design with any column of ones. Without `exog`, an intercept alone.
     success : optional
         The label that counts as success.
+    scale : str, optional
+        A formula for the logarithm of the latent error's scale, such as ``"~ z"``. It has no intercept.
     **options
         Those of every model; see `from_formula`.
     """
 
     family, link = "binomial", "logit"
-    _settings = {"success": None}
+    _settings = {"success": None, "scale": None}
 
 
 class Probit(FamilyModel):
@@ -35,12 +37,12 @@ class Probit(FamilyModel):
 
     Parameters
     ----------
-    endog, exog, success, **options
+    endog, exog, success, scale, **options
         As for `Logit`.
     """
 
     family, link = "binomial", "probit"
-    _settings = {"success": None}
+    _settings = {"success": None, "scale": None}
 
 
 class Poisson(FamilyModel):
@@ -69,8 +71,11 @@ class NegativeBinomial(Regression):
         As for `Poisson`.
     """
 
-    def _distribution(self) -> Distribution:
+    def _formulas(self) -> dict[str, str | None]:
+        return {"theta": None}
+
+    def _distribution(self, outcome: Outcome) -> Distribution:
         return counts.NegativeBinomial()
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
+    def _outcome(self) -> Outcome:
         return NumericOutcome(support="count")

@@ -17,6 +17,7 @@ from glmle.distributions.counts import Poisson
 from glmle.distributions.dispersed import Dispersed, Gamma, Gaussian, InverseGaussian
 from glmle.distributions.family import Family
 from glmle.distributions.links import LINKS
+from glmle.distributions.scaled import Scaled
 from glmle.distributions.variance_families import KnownTheta, Tweedie
 from glmle.errors import DataError, check_choice
 from glmle.models.outcomes import BinomialOutcome, NumericOutcome
@@ -68,12 +69,19 @@ class FamilyModel(Regression):
 
     family: str
     link: str
+    _implied_intercepts = ("scale",)
 
-    def _distribution(self) -> Distribution:
+    def _formulas(self) -> dict[str, str | None]:
+        return {} if self.settings.get("scale") is None else {"scale": self.settings["scale"]}
+
+    def _distribution(self, outcome: Outcome) -> Distribution:
         cls = FAMILIES[self.family][0]
-        return cls(LINKS[self.link], free_dispersion=issubclass(cls, Dispersed), quasi=self.family.startswith("quasi"))
+        family = cls(
+            LINKS[self.link], free_dispersion=issubclass(cls, Dispersed), quasi=self.family.startswith("quasi")
+        )
+        return Scaled(family) if self._formulas() else family
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
+    def _outcome(self) -> Outcome:
         support, prior = FAMILIES[self.family][1], isinstance(self, GLM)
         if support == "binomial":
             return BinomialOutcome(prior, quasi=self.family != "binomial", success=self.settings["success"])
@@ -83,13 +91,16 @@ class FamilyModel(Regression):
     def _takes_firth(self) -> bool:
         return (
             self.family in ("binomial", "poisson")
+            and not self._formulas()
             and LINKS[self.link].ends in ((0, 1), LINKS["log"].ends)
             and (self.link != "log" or self.family == "poisson")
         )
 
     def _check_method(self, method: str, penalty: str | None) -> None:
         if penalty is not None and not self._takes_firth:
-            raise DataError("penalty='firth' is only for binomial and Poisson models whose link allows any predictor.")
+            raise DataError(
+                "penalty='firth' is only for binomial and Poisson models with no scale= and an unrestricted link."
+            )
         if not isinstance(self, GLM):
             super()._check_method(method, None)
 
@@ -151,16 +162,16 @@ class GLM(FamilyModel):
         option = VARIANCE_CONSTANTS.get(self.family)
         return f"GLM ({self.family}, " + (f"{option}={self.settings[option]:g}, " if option else "") + f"{self.link})"
 
-    def _distribution(self) -> Distribution:
+    def _distribution(self, outcome: Outcome) -> Distribution:
         if self.family not in VARIANCE_CONSTANTS:
-            return super()._distribution()
+            return super()._distribution(outcome)
         cls: Any = FAMILIES[self.family][0]
         return cls(LINKS[self.link], self.settings[VARIANCE_CONSTANTS[self.family]])
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
+    def _outcome(self) -> Outcome:
         if self.family == "tweedie" and self.settings["power"] >= 2:
             return NumericOutcome(prior_weights=True, support="positive")
-        return super()._outcome(distribution)
+        return super()._outcome()
 
     def _build(self, *arguments: Any) -> None:
         super()._build(*arguments)

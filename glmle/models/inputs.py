@@ -112,20 +112,26 @@ class Inputs:
         for key in self.recipe.response:
             if (response := (self.recipe.variables[key].expression.text,)) in side.terms:
                 raise DataError(f"The response {response[0]} is also a term on the right of the formula.")
-        for k, text in enumerate(side.offsets):
-            self.recipe.offsets.append(option_key(f"offset {k}"))
-            self.add_variable(self.recipe.offsets[-1], text)
+        self.add_offsets(side.offsets)
         return self.add_terms(side.terms)
 
-    def add_formula(self, formula: str, option: str) -> tuple[Term, ...]:
+    def add_offsets(self, texts: Sequence[str], predictor: int = 0) -> None:
+        for text in texts:
+            self.recipe.offsets.append(key := option_key(f"offset {len(self.recipe.offsets)}"))
+            self.add_variable(key, text)
+            if predictor:
+                self.recipe.later_offsets[key] = predictor
+
+    def add_formula(self, formula: str, option: str, predictor: int) -> tuple[Term, ...]:
         """Bind the formula that an option gives to a later predictor, and return its terms."""
         parsed = self.parse(formula, option)
         side = parsed.right
-        if parsed.response or parsed.parts or side != Side(side.terms, strata=side.strata):
-            raise DataError(f"{option}={formula!r} must have only terms, and no response or offset, as in '~ z'.")
+        if parsed.response or parsed.parts or side != Side(side.terms, side.offsets, strata=side.strata):
+            raise DataError(f"{option}={formula!r} must have only terms and offsets, and no response, as in '~ z'.")
         terms = side.terms + (((f"strata({', '.join(side.strata)})",),) if side.strata else ())
         if not terms:
             raise DataError(f"{option}={formula!r} must have terms, as in '~ z'.")
+        self.add_offsets(side.offsets, predictor)
         return self.add_terms(terms)
 
     def add_subset(self, subset: Any) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import WEIGHTS, Outcome
+from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, Seen, option_key, without_weightless
@@ -121,6 +122,9 @@ class BinomialOutcome(Outcome):
             )
             reading.refuse((y != 0) & (y != 1), key, "is neither 0 nor 1", advice)
         return _with_prior_weights(self, reading, {"y": y})
+
+    def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        return [layouts[0], *(scale.without_intercept() for scale in layouts[1:])]
 
     def _counts(self, reading: Reading, key: str) -> Array:
         counts = reading.numbers(key)

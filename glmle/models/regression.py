@@ -12,15 +12,15 @@ import numpy as np
 
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Dataset, Outcome
+from glmle.design.equation import Equation
 from glmle.design.extracts import fitted_rows, without_rows
 from glmle.design.formula import Formula, Term
-from glmle.design.layout import Layout
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.design.table import Table, library_of
 from glmle.distributions.base import Distribution
 from glmle.errors import DataError, NoEstimateError, check_choice, check_keywords
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit, Specification, equations_of
 from glmle.inference.prediction import OFFSETS, predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
@@ -39,6 +39,8 @@ class Regression(Model):
     # The options that hold for the whole model, with their defaults, and the row-wise ones with their roles.
     _settings: dict[str, Any] = {}
     _row_wise: dict[str, str] = {}
+    # The formulas ("formula" for the model's own) whose terms are coded as if beside an intercept that they lack.
+    _implied_intercepts: tuple[str, ...] = ()
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
         self._labelled = is_labelled(endog, exog)
@@ -119,15 +121,16 @@ class Regression(Model):
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         """Check the settings against the options that were given, and put them into plain form."""
 
-    def _distribution(self) -> Distribution:
+    def _formulas(self) -> dict[str, str | None]:
+        """The formula of each further equation, by the name of its option; None for a constant."""
+        return {}
+
+    def _outcome(self) -> Outcome:
         raise NotImplementedError
 
-    def _outcome(self, distribution: Distribution) -> Outcome:
+    def _distribution(self, outcome: Any) -> Distribution:
+        """The distribution, once the outcome has surveyed the response."""
         raise NotImplementedError
-
-    def _formulas(self, distribution: Distribution) -> dict[str, str | None]:
-        """The formula of each later predictor, by the name of its option; None for a constant."""
-        return dict.fromkeys(distribution.predictors[1:])
 
     def _add_variables(self, inputs: Inputs) -> None:
         """Anything more that the model reads."""
@@ -144,22 +147,25 @@ class Regression(Model):
         recipe.refuse_missing = options.get("missing", "drop") != "drop"
         self.settings = {name: options.get(name, default) for name, default in self._settings.items()}
         self._settle(self.settings, options)
-        distribution = self._distribution()
-        if "exposure" in options and not _is_log_linear(distribution):
-            raise DataError("exposure= needs a log link; use offset= for this model.")
         for name, role in roles.items():
             if name in options:
                 inputs.add_option(name, options[name], role)
         self._add_variables(inputs)
-        for option, formula in self._formulas(distribution).items():
-            terms.append(((),) if formula is None else inputs.add_formula(formula, option))
+        further = self._formulas()
+        for predictor, (option, formula) in enumerate(further.items(), -len(further)):
+            terms.append(((),) if formula is None else inputs.add_formula(formula, option, predictor))
+        for k, option in zip(reversed(range(len(terms))), reversed(["formula", *further])):
+            if option in self._implied_intercepts and () not in terms[k]:
+                terms[k] = ((), *terms[k])
         if inputs.partitioned is None:
             inputs.table.protect(recipe.columns)
         source = inputs.table if inputs.partitioned is None else inputs.partitioned
-        dataset = Dataset(recipe, self._outcome(distribution), source)
+        dataset = Dataset(recipe, self._outcome(), source)
         dataset.learn(terms, inputs.scope)
-        names = _parameter_names(distribution, recipe.layouts)
-        self._spec = Specification(names, distribution, dataset)
+        distribution = self._distribution(dataset.outcome)
+        if "exposure" in options and not distribution.takes_exposure:
+            raise DataError("exposure= needs a log link; use offset= for this model.")
+        self._spec = Specification(_parameter_names(equations_of(distribution, recipe.layouts)), distribution, dataset)
 
     def _estimate(self, *arguments: Any) -> Estimate:
         dataset = self._spec.dataset
@@ -198,8 +204,8 @@ class Regression(Model):
         self.formula, self._labelled = state["formula"], state["labelled"]
         # A setting that is newer than the file takes its default.
         self.settings = self._settings | state["settings"]
-        distribution = self._distribution()
-        self._spec = Specification(state["parameters"], distribution, read_dataset(state, self._outcome(distribution)))
+        dataset = read_dataset(state, self._outcome())
+        self._spec = Specification(state["parameters"], self._distribution(dataset.outcome), dataset)
 
     @property
     def endog_names(self) -> str:
@@ -224,7 +230,8 @@ class Regression(Model):
         """The formula's design matrix, built on first use. No fit needs it."""
         if self._spec.dataset.source is None:
             return None
-        return self._spec.dataset.only_part("exog").rows.designs[0].load().dense()
+        matrix = self._spec.dataset.only_part("exog").rows.designs[0].load().dense()
+        return matrix[:, : self._spec.equations[0].width]
 
     @property
     def nobs(self) -> float:
@@ -244,12 +251,12 @@ class Regression(Model):
     @property
     def k_extra(self) -> int:
         """The number of parameters after the formula's own coefficients."""
-        return self.nparams - len(self._spec.dataset.recipe.layouts[0].names)
+        return self.nparams - self._spec.equations[0].width
 
     @property
     def df_resid(self) -> float:
         """Observations less parameters that are not aliased."""
-        return self.nobs - self._spec.problem.coordinates({}).slices[-1].stop
+        return self.nobs - self._spec.problem.coordinates({}).size
 
     @property
     def df_model(self) -> float:
@@ -258,7 +265,8 @@ class Regression(Model):
 
     @cached_property
     def _plain(self) -> Coordinates:
-        return Coordinates.plain([len(layout.names) for layout in self._spec.dataset.recipe.layouts])
+        widths = [len(layout.names) for layout in self._spec.dataset.recipe.layouts]
+        return Coordinates.plain(widths, self._spec.distribution.owners)
 
     def _coefficients(self, params: Any) -> Array:
         """An aliased coefficient, which a fit reports as NaN, adds nothing."""
@@ -311,11 +319,11 @@ class Regression(Model):
 
     def score_obs(self, params: Any) -> Array:
         """Each row's weighted score, as rows by parameters."""
-        distribution = self._spec.distribution
+        distribution, plain = self._spec.distribution, self._plain
 
         def scores(rows: Rows, blocks: list[Block], etas: list[PerRow], dispersion: float) -> PerRow:
             each = row_derivatives(distribution, rows, etas).score
-            return np.hstack([(block.dense().T * rows.weighted(u / dispersion)).T for block, u in zip(blocks, each)])
+            return plain.joined([(block.dense().T * rows.weighted(u / dispersion)).T for block, u in zip(blocks, each)])
 
         return self._by_row(params, scores)
 
@@ -346,15 +354,8 @@ class Regression(Model):
         return predicted if library_of(predicted) == "dask" else predicted.to_numpy(copy=True)
 
 
-def _is_log_linear(distribution: Any) -> bool:
-    link, law = getattr(distribution, "link", None), getattr(distribution, "law", None)
-    return link.name == "log" if link is not None else getattr(law, "positive", True)
-
-
-def _parameter_names(distribution: Distribution, layouts: list[Layout]) -> list[str]:
-    names = list(layouts[0].names)
-    for predictor, layout in zip(distribution.predictors[1:], layouts[1:]):
-        names += [predictor if j == layout.intercept else f"{predictor}:{name}" for j, name in enumerate(layout.names)]
+def _parameter_names(equations: list[Equation]) -> list[str]:
+    names = [name for equation in equations for name in equation.parameter_names]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise DataError(f"Two parameters would both be called {repeated!r}. Rename the column or level.")

@@ -60,8 +60,8 @@ class _Barrier(_Auxiliary):
         return Derivatives(value, (slope,), (curvature,))
 
 
-def _with(likelihood: Likelihood, distribution: Distribution, mass: float) -> Likelihood:
-    sample = replace(likelihood.problem.sample, mass=mass)
+def _with(likelihood: Likelihood, distribution: Distribution, mean_weight: float) -> Likelihood:
+    sample = replace(likelihood.problem.sample, mean_weight=mean_weight)
     return Likelihood(replace(likelihood.problem, distribution=distribution, sample=sample), likelihood.coordinates)
 
 
@@ -83,7 +83,7 @@ def move_inside(likelihood: Likelihood, theta: Array, typical: float) -> Array:
 
 def _can_move(coordinates: Coordinates, rows: Rows) -> Array:
     """A row of zeros may sit on the edge, but constrains nothing."""
-    return coordinates.quadratic(coordinates.load(rows), np.eye(coordinates.slices[0].stop), 0, 0) > 0
+    return coordinates.quadratic(coordinates.load(rows), np.eye(coordinates.size), 0, 0) > 0
 
 
 def _slack_finder(likelihood: Likelihood) -> Any:
@@ -118,7 +118,7 @@ def follow_barrier(likelihood: Likelihood, theta: Array) -> tuple[Path, Array | 
     dispersion = likelihood.dispersion(likelihood.point(theta))
     coordinates, problem = likelihood.coordinates, likelihood.problem
     movable = Likelihood(problem.on(problem.sample.where(lambda rows: _can_move(coordinates, rows))), coordinates)
-    unit = dispersion / likelihood.problem.sample.mass
+    unit = dispersion / likelihood.problem.sample.mean_weight
     for weight in np.logspace(-1, -13, 13):
         barred = _with(movable, _Barrier(likelihood.problem.distribution, weight * unit), dispersion)
         start = barred.point(theta)

@@ -20,7 +20,7 @@ def closed_form(likelihood: Likelihood) -> Array:
         if len(constant) > 1:
             return initial_theta(likelihood)
         # The log-likelihood is a parabola, so this solves the normal equations.
-        return newton_step(likelihood.point(np.zeros(likelihood.coordinates.slices[0].stop)))[0]
+        return newton_step(likelihood.point(np.zeros(likelihood.coordinates.size)))[0]
     if distribution.family is not None and constant[0]:
 
         def sums(rows: Rows) -> list[float]:

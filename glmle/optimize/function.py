@@ -45,7 +45,6 @@ class FunctionProblem:
 class FunctionObjective:
     problem: FunctionProblem
     coordinates: Coordinates
-    ends_in_log_scale = False
 
     def value(self, theta: Array) -> float:
         return self.problem.value(self.coordinates.params(theta))
@@ -84,12 +83,6 @@ class FunctionObjective:
 
     def dispersion(self, point: Point) -> float:
         return 1.0
-
-    def longest_fraction(self, theta: Array, step: Array) -> float:
-        return 1.0
-
-    def damping(self, point: Point) -> Array:
-        return np.zeros_like(point.information)
 
 
 def solve_function(problem: FunctionProblem, request: Request) -> Estimate:

@@ -31,7 +31,7 @@ def irls(likelihood: Likelihood, family: Family, start: Array | None, maxiter: i
 
         return Point(theta, *likelihood.sum(theta, of_block))
 
-    point = scoring(np.zeros(coordinates.slices[0].stop), from_means=True) if start is None else scoring(start)
+    point = scoring(np.zeros(coordinates.size), from_means=True) if start is None else scoring(start)
     path: Path = [(point.theta if start is not None else point.theta * np.nan, point.value)]
     for iteration in range(maxiter):
         if not point.is_finite:

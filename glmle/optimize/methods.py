@@ -10,7 +10,7 @@ import numpy as np
 
 from glmle.arrays import Array
 from glmle.errors import ConvergenceError, DataError
-from glmle.likelihood import Likelihood, Point, Problem
+from glmle.likelihood import Likelihood, Objective, Point, Problem
 from glmle.optimize import scipy_methods
 from glmle.optimize.closed_form import closed_form
 from glmle.optimize.estimate import Estimate, estimate_at
@@ -19,7 +19,7 @@ from glmle.optimize.grid import search_grid
 from glmle.optimize.irls import irls
 from glmle.optimize.newton import FARTHEST, Path, newton_step
 from glmle.optimize.refine import refine
-from glmle.optimize.request import Request, set_up
+from glmle.optimize.request import Request, objective_of, starts
 from glmle.optimize.solve import solve
 from glmle.optimize.verdicts import not_converged
 from glmle.parallel import one_blas_thread
@@ -56,18 +56,24 @@ def maximum(
             return verdict
 
         end = path[-1][0]
-        check = replace(request, start=coordinates.params(end), start_is_hint=True, maxiter=None, tol=None)
+        check = replace(request, start=coordinates.params(end), maxiter=None, tol=None)
         verdict = _by_newton(problem, check)
-        if verdict.limit is not None or verdict.edge is not None:
+        if verdict.limit is not None or verdict.edge is not None or _beats_a_maximum(verdict, path[-1][1], objective):
             return verdict
         point = objective.point(end)
         gap = coordinates.theta(verdict.solution) - end
         if not abs(gap @ point.information @ gap) <= FARTHEST**2 * objective.dispersion(point):
             raise not_converged(f"Method {method!r} stopped after {len(path) - 1} steps", coordinates, path)
-        estimate = replace(estimate_at(coordinates, point, path), method=method)
+        estimate = replace(estimate_at(coordinates, point, path), method=method, rivals=verdict.rivals)
         if verdict.penalty is not None:
             return replace(estimate, value=point.value - verdict.penalty, penalty=verdict.penalty)
         return replace(estimate, weights_at=path[-2][0]) if method == "irls" and len(path) > 2 else estimate
+
+
+def _beats_a_maximum(verdict: Estimate, value: float, objective: Objective) -> bool:
+    """Whether a method that ended at this value has found one of the lower maxima."""
+    unit = objective.dispersion(Point(verdict.theta, verdict.height, verdict.theta, verdict.information))
+    return any(abs(verdict.height - gap - value) < FARTHEST**2 * unit for gap in verdict.rivals)
 
 
 def _by_newton(problem: Problem | FunctionProblem, request: Request) -> Estimate:
@@ -78,7 +84,8 @@ def _set_up(problem: Problem | FunctionProblem, request: Request) -> tuple[Any, 
     if isinstance(problem, FunctionProblem):
         objective = problem.objective({})
         return objective, objective.point(problem.start if request.start is None else request.start)
-    return set_up(problem, request)
+    likelihood = objective_of(problem, problem.coordinates(request.fixed), request)
+    return likelihood, next(starts(likelihood, request))
 
 
 def _path_of(method: str, objective: Any, start: Point, request: Request) -> Path:

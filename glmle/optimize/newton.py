@@ -9,6 +9,7 @@ import numpy as np
 from glmle.algebra import solve_definite
 from glmle.arrays import Array
 from glmle.likelihood import Objective, Point
+from glmle.optimize.steps import Steps
 
 # Each iterate with its log-likelihood.
 Path: TypeAlias = list[tuple[Array, float]]
@@ -48,13 +49,14 @@ class Newton:
         self,
         objective: Objective,
         start: Point,
+        steps: Steps | None = None,
         *,
         drift: float = DRIFT,
         tol: float | None = None,
         borrow: bool = False,
     ) -> None:
         self.objective, self.most_drift, self.tol, self.may_borrow = objective, drift, tol, borrow
-        self.olsen = objective.ends_in_log_scale
+        self.steps = steps or Steps()
         self.status: Status = "running"
         self.maximum_exists = False
         self.path: Path = []
@@ -70,13 +72,8 @@ class Newton:
     def _arrive(self, point: Point) -> None:
         self.point = point
         self.path.append((point.theta, point.value))
-        information = point.information
-        if self.olsen:
-            # The second derivatives of the change of coordinates, which vanish with the score.
-            information = information.copy()
-            information[-1] -= point.score
-            information[:-1, -1] -= point.score[:-1]
-        self.step, self.concave = newton_step(Point(point.theta, point.value, point.score, information))
+        curvature = self.steps.curvature(point)
+        self.step, self.concave = newton_step(Point(point.theta, point.value, point.score, curvature))
         self.dispersion = self.objective.dispersion(point)
         self.gain = max(float(point.score.dot(self.step)), 0.0)
         self.previous_distance = self.distance
@@ -105,16 +102,14 @@ class Newton:
                 downhill = directions[:, 0] @ point.score < 0
                 step, gain = directions[:, 0] * (-1 if downhill else 1) * self.dispersion**0.5, 0.0
                 distance = 1.0
-        fraction = self.objective.longest_fraction(point.theta, step)
+        fraction = self.steps.longest_fraction(point.theta, step)
         if fraction < 0.1 and gain:
             # Shortening the whole step for the sake of one flat direction would stall the others.
-            step, _ = newton_step(point._replace(information=point.information + self.objective.damping(point)))
-            gain, fraction = float(point.score @ step), self.objective.longest_fraction(point.theta, step)
-        if self.olsen and fraction * step[-1] > 0.75:
-            fraction = 0.75 / step[-1]
+            step, _ = newton_step(point._replace(information=point.information + self.steps.damping(point)))
+            gain, fraction = float(point.score @ step), self.steps.longest_fraction(point.theta, step)
         borrow = self._should_borrow()
         for _ in range(150):
-            theta = self._moved(fraction * step)
+            theta = self.steps.moved(point.theta, fraction * step)
             trial = self.objective.point(theta, point.information if borrow and fraction == 1 else None)
             rise = trial.value - point.value
             if trial.is_finite and (rise >= 1e-3 * fraction * gain or -rise <= self._noise(trial, step)):
@@ -140,14 +135,6 @@ class Newton:
             noise += min(rounding + near * 1e-3 * self.dispersion, 1 + self.gain)
         return noise
 
-    def _moved(self, step: Array) -> Array:
-        """A step is straight in coefficients over scale and inverse scale, where Olsen showed a Tobit to be concave."""
-        if not self.olsen:
-            return self.point.theta + step
-        moved = self.point.theta + step / (1 - step[-1])
-        moved[-1] = self.point.theta[-1] - np.log1p(-step[-1])
-        return moved
-
     def _should_borrow(self) -> bool:
         """On many rows the information is half the cost of a pass, and barely changes near the maximum."""
         if not (self.may_borrow and self.concave):
@@ -160,8 +147,8 @@ class Newton:
 
     def _extend(self, best: Point, step: Array) -> tuple[Point, float]:
         start, fraction = self.point.theta, 1.0
-        while fraction < 1e6 and self.objective.longest_fraction(start, 2 * fraction * step) == 1:
-            trial = self.objective.point(start + 2 * fraction * step)
+        while fraction < 1e6 and self.steps.longest_fraction(start, 2 * fraction * step) == 1:
+            trial = self.objective.point(self.steps.moved(start, 2 * fraction * step))
             if not (trial.is_finite and trial.value > best.value and trial.score @ step > 0):
                 break
             best, fraction = trial, 2 * fraction

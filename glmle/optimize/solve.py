@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from glmle.arrays import Array
-from glmle.distributions.binomial import Binomial
-from glmle.distributions.counts import NegativeBinomial, Poisson
-from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
-from glmle.likelihood import Likelihood, Problem
+from glmle.arrays import PerRow
+from glmle.design.matrix import Block
+from glmle.design.rows import Rows
+from glmle.errors import ConvergenceError, NoEstimateError
+from glmle.likelihood import Likelihood, Point, Problem, row_derivatives
 from glmle.optimize.boundary import NEAREST, follow_barrier, nearness
-from glmle.optimize.estimate import Estimate, Limit, estimate_at
+from glmle.optimize.estimate import Estimate, estimate_at
+from glmle.optimize.infinite import declared_limit, fading_limit, held_in, solve_limit
 from glmle.optimize.newton import DRIFT, MOST_ITERATIONS, Newton
-from glmle.optimize.request import Request, set_up
-from glmle.optimize.separation import cone_sides, separating_space
+from glmle.optimize.pilot import pilot_of
+from glmle.optimize.request import Request, objective_of, starts
+from glmle.optimize.search import has_several_maxima, highest, is_weak
+from glmle.optimize.separation import Scope, candidates, escaping
 from glmle.optimize.start import initial_theta
-from glmle.optimize.verdicts import confirm_curvature, failure, is_suspicious, is_unbounded
+from glmle.optimize.steps import steps_for
+from glmle.optimize.verdicts import (
+    UnboundedError,
+    confirm_curvature,
+    confirm_descent,
+    failure,
+    is_suspicious,
+    is_unbounded,
+    is_well_conditioned,
+)
 
 # A fit that has not converged after this many steps is tested for separation.
 STEPS_BETWEEN_CHECKS = 12
@@ -25,28 +38,86 @@ STEPS_BETWEEN_CHECKS = 12
 # Nor are numerical derivatives much more accurate.
 LARGE_SAMPLE, LOOSE_DRIFT = 5_000_000, 1e-7
 FEWEST_ROWS_TO_BORROW = 20_000
+# An ascent this near, in standard errors, to where it is heading has shown how high that is.
+LEVELLED = 1e-3
 
 
 def solve(problem: Problem, request: Request) -> Estimate:
-    """The maximum, or its limit. Callers hold BLAS to one thread and silence floating-point warnings."""
-    if request.start is not None and request.start_is_hint:
+    """The highest maximum, or its limit. Callers hold BLAS to one thread and silence floating-point warnings."""
+    several = has_several_maxima(problem)
+    pilot = None if several else pilot_of(problem)
+    found = pilot and _in_pilots_coordinates(problem, pilot, request)
+    if found:
+        likelihood, estimate = found
+    else:
+        likelihood = objective_of(problem, problem.coordinates(request.fixed), request)
+        estimate = _first_maximum(likelihood, request, pilot, search=several and request.search)
+    if request.search and (several or (request.firth and is_weak(estimate))):
+        estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request)) or estimate
+    for limit in problem.distribution.limits if request.search and estimate.limit is None else ():
+        estimate = declared_limit(likelihood, limit, estimate, request, solve) or estimate
+        if estimate.limit is not None:
+            break
+    if estimate.limit is None and estimate.edge is None and not is_well_conditioned(estimate):
+        estimate = _reconditioned(likelihood, estimate, request)
+    return estimate
+
+
+def _ascent(likelihood: Likelihood, start: Point, request: Request) -> Newton:
+    size = likelihood.problem.sample.size
+    is_loose = size * max(len(start.theta), 10) >= LARGE_SAMPLE or likelihood.problem.distribution.is_opaque
+    drift, borrow = LOOSE_DRIFT if is_loose else DRIFT, size >= FEWEST_ROWS_TO_BORROW
+    return Newton(likelihood, start, steps_for(likelihood), drift=drift, tol=request.tol, borrow=borrow)
+
+
+def _in_pilots_coordinates(problem: Problem, pilot: Problem, request: Request) -> tuple[Likelihood, Estimate] | None:
+    """An ordinary maximum, if the information of all the rows bears out the coordinates that a subsample suggests."""
+    if request.maxiter is not None:
+        return None
+    coordinates = pilot.coordinates(request.fixed)
+    if len(coordinates.dependent) or any(basis.derived.size for basis in coordinates.bases):
+        return None
+    likelihood = objective_of(problem, coordinates, request)
+    try:
+        start = next(starts(likelihood, request, pilot))
+        ascent = _ascent(likelihood, start, request)
+        if ascent.run(STEPS_BETWEEN_CHECKS) != "converged":
+            return None
+        estimate = estimate_at(coordinates, ascent.point, ascent.path)
+        if is_suspicious(likelihood, estimate) or not is_well_conditioned(estimate):
+            return None
+        return likelihood, _confirmed(likelihood, ascent, estimate, request)
+    except (NoEstimateError, ConvergenceError):
+        return None
+
+
+def _first_maximum(likelihood: Likelihood, request: Request, pilot: Problem | None, search: bool) -> Estimate:
+    """The end of the first ascent that does not fail. An error that no other start could change is final."""
+    errors: list[Exception] = []
+    for start in starts(likelihood, request, pilot):
         try:
-            return solve(problem, replace(request, start_is_hint=False))
-        except (ConvergenceError, NotFiniteError, NoEstimateError):
-            request = replace(request, start=None)
-    if isinstance(problem.distribution, NegativeBinomial):
-        return _solve_negative_binomial(problem, problem.distribution, request)
-    return _solve(problem, request)
+            return _conclude(likelihood, start, request)
+        except NoEstimateError as error:
+            is_given = request.start is not None and not errors
+            if error.separated or (isinstance(error, UnboundedError) and not is_given):
+                raise
+            errors.append(error)
+        except ConvergenceError as error:
+            if request.maxiter is not None:
+                raise
+            errors.append(error)
+    if search and (estimate := highest(likelihood, None, partial(_conclude, likelihood, request=request))):
+        return estimate
+    # The fit's own start says more about the likelihood than the user's.
+    raise errors[request.start is not None and len(errors) > 1]
 
 
-def _solve(problem: Problem, request: Request) -> Estimate:
-    likelihood, start = set_up(problem, request)
-    coordinates, sample = likelihood.coordinates, problem.sample
-    is_large = sample.size * max(len(start.theta), 10) >= LARGE_SAMPLE
-    drift = LOOSE_DRIFT if is_large or problem.distribution.is_opaque else DRIFT
-    ascent = Newton(likelihood, start, drift=drift, tol=request.tol, borrow=sample.size >= FEWEST_ROWS_TO_BORROW)
+def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimate:
+    """Climb, asking now and then whether the way leads to infinity or to an edge."""
+    distribution, coordinates = likelihood.problem.distribution, likelihood.coordinates
+    ascent = _ascent(likelihood, start, request)
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
-    confined = problem.distribution.domain != (-np.inf, np.inf) and len(start.theta) > 0
+    confined = distribution.domain != (-np.inf, np.inf) and len(start.theta) > 0
 
     while True:
         status = ascent.run(min(ascent.iterations + STEPS_BETWEEN_CHECKS, maxiter))
@@ -54,42 +125,57 @@ def _solve(problem: Problem, request: Request) -> Estimate:
         arrived = status == "converged" or (ended and ascent.is_near_maximum)
         if arrived:
             estimate = estimate_at(coordinates, ascent.point, ascent.path)
-            if request.firth:
-                return _without_penalty(likelihood, estimate)
-            if status == "converged" and not is_suspicious(estimate):
-                break
-        if not request.firth:
-            at = ascent.point.theta if arrived or not (ended or confined) else None
-            if (space := separating_space(likelihood, at, request.fixed)) is not None:
-                return _solve_limit(likelihood, space, request)
+            if request.firth or (status == "converged" and not is_suspicious(likelihood, estimate)):
+                return _confirmed(likelihood, ascent, estimate, request)
+        scope: Scope = "near" if arrived or not (ended or confined) else "all"
+        if not request.firth and (limit := _limit_ahead(likelihood, ascent, scope, ended, request)):
+            return limit
         if confined and not arrived and (status != "running" or ascent.iterations < maxiter):
-            return _solve_confined(likelihood, ascent, start.theta)
-        if status == "flat" and not arrived and isinstance(problem.distribution, Binomial | Poisson):
-            # For these families, separation is the only way to have no maximum.
+            return _solve_confined(likelihood, ascent)
+        if status == "flat" and not arrived and distribution.has_maximum_unless_separated:
             ascent.resume()
         elif ended:
             break
 
-    if len(coordinates.bases) > 1 and is_unbounded(likelihood, start.theta, ascent.point.theta, arrived):
-        raise NoEstimateError(
-            "The likelihood is unbounded: the model can fit some responses exactly, so the spread shrinks to zero."
-        )
     if not arrived:
+        if is_unbounded(likelihood, start.theta, ascent.point.theta, arrived):
+            raise UnboundedError
         raise failure(ascent, coordinates, cut_short=request.maxiter is not None and status == "running")
-    if confined and nearness(likelihood, estimate.theta) < 1e3 * NEAREST:
-        return _solve_confined(likelihood, ascent, start.theta)
-    if problem.distribution.is_opaque:
+    estimate = _confirmed(likelihood, ascent, estimate, request)
+    if estimate.edge is None and not distribution.has_maximum_unless_separated and is_suspicious(likelihood, estimate):
+        confirm_descent(likelihood, estimate)
+    return estimate
+
+
+def _limit_ahead(
+    likelihood: Likelihood, ascent: Newton, scope: Scope, ended: bool, request: Request
+) -> Estimate | None:
+    theta = ascent.point.theta
+    if marked := escaping(likelihood, candidates(likelihood, theta, scope), held_in(likelihood, request)):
+        return solve_limit(likelihood, marked, theta, replace(request, start=None), solve)
+    if likelihood.problem.distribution.fading and (ended or ascent.distance < LEVELLED):
+        return fading_limit(likelihood, theta, ascent.point.value, request, solve)
+    return None
+
+
+def _confirmed(likelihood: Likelihood, ascent: Newton, estimate: Estimate, request: Request) -> Estimate:
+    """Where an ascent has arrived, once it is known not to be a spike, an edge or a trick of numerical derivatives."""
+    distribution = likelihood.problem.distribution
+    if request.firth:
+        value = Likelihood(likelihood.problem, likelihood.coordinates).value(estimate.theta)
+        return replace(estimate, value=value, penalty=estimate.value - value)
+    if is_unbounded(likelihood, ascent.path[0][0], estimate.theta, arrived=True):
+        raise UnboundedError
+    is_confined = distribution.domain != (-np.inf, np.inf) and len(estimate.theta) > 0
+    if is_confined and nearness(likelihood, estimate.theta) < 1e3 * NEAREST:
+        return _solve_confined(likelihood, ascent)
+    if distribution.is_opaque:
         confirm_curvature(likelihood, estimate)
     return estimate
 
 
-def _without_penalty(penalised: Likelihood, estimate: Estimate) -> Estimate:
-    value = Likelihood(penalised.problem, penalised.coordinates).value(estimate.theta)
-    return replace(estimate, value=value, penalty=estimate.value - value)
-
-
-def _solve_confined(likelihood: Likelihood, ascent: Newton, start: Array) -> Estimate:
-    coordinates = likelihood.coordinates
+def _solve_confined(likelihood: Likelihood, ascent: Newton) -> Estimate:
+    coordinates, start = likelihood.coordinates, ascent.path[0][0]
     if nearness(likelihood, start) < 1e-6:
         start = initial_theta(likelihood)
     followed = follow_barrier(likelihood, start)
@@ -102,61 +188,21 @@ def _solve_confined(likelihood: Likelihood, ascent: Newton, start: Array) -> Est
     return estimate
 
 
-def _solve_limit(likelihood: Likelihood, space: Array, request: Request) -> Estimate:
-    """Fit the rows that separation leaves, and describe the directions that carry the others away."""
-    problem, outer = likelihood.problem, likelihood.coordinates
-    leaving = Limit(space, np.zeros((0, space.shape[1])))
-    remaining = problem.sample.where(lambda rows: ~leaving.escaped(rows))
-    if not remaining.size:
-        raise NoEstimateError("No estimate exists: the predictors separate the responses completely.", separated=True)
-    undecided = NoEstimateError("The responses are separated, or so nearly that rounding cannot tell.", separated=True)
-    if remaining.size == problem.sample.size:
-        raise undecided
-    fixed = {**dict.fromkeys(outer.dependent.tolist(), 0.0), **request.fixed}
-    inner = _solve(problem.on(remaining), replace(request, fixed=fixed, start=None))
-    null = inner.coordinates.null
-    limit = Limit(null, cone_sides(problem, null[outer.param_slices[0]]))
-    estimate = replace(inner, aliased=outer.dependent, alias_null=outer.null, limit=limit)
-    if informative(problem, estimate).sample.size != informative(problem.on(remaining), inner).sample.size:
-        raise undecided
-    return estimate
+def _reconditioned(likelihood: Likelihood, estimate: Estimate, request: Request) -> Estimate:
+    """The same maximum in coordinates that suit its information, for when a few rows hold nearly all of that."""
+    problem, old = likelihood.problem, likelihood.coordinates
+    distribution = problem.distribution
 
+    def curvatures(rows: Rows, _: list[Block], etas: list[PerRow]) -> list[PerRow]:
+        at = row_derivatives(distribution, rows, etas)
+        return [np.abs(at.second(a, a)) for a in range(len(etas))]
 
-def informative(problem: Problem, estimate: Estimate) -> Problem:
-    """The problem without the rows that its limit predicts perfectly."""
-    limit = estimate.limit
-    return problem if limit is None else problem.on(problem.sample.where(lambda rows: ~limit.escaped(rows)))
-
-
-def _solve_negative_binomial(problem: Problem, distribution: NegativeBinomial, request: Request) -> Estimate:
-    """The Poisson fit starts theta, and is itself the maximum when the counts show no overdispersion."""
-    last = len(problem.columns[0].order)
-    if last in request.fixed:
-        return _solve(problem, request)
-    if request.start is not None:
-        try:
-            return _solve(problem, request)
-        except NoEstimateError:
-            request = replace(request, start=None)
-    poisson = _solve(problem, replace(request, fixed={**request.fixed, last: np.inf}, maxiter=None))
-    excess, squares = Likelihood(informative(problem, poisson), poisson.coordinates).sum(
-        poisson.theta,
-        lambda rows, _, etas: [rows.total(term) for term in distribution.overdispersion(rows.response, etas[0])],
-    )
-    overdispersed = excess > 1e-7 * squares / max(np.sqrt(squares / problem.sample.size), 1)
-    start = np.append(poisson.solution[:last], np.log(squares / excess) if overdispersed else 0.0)
-    try:
-        # Even where the Poisson limit is a local maximum, a higher one may lie at a small theta.
-        limited = replace(request, start=start, maxiter=request.maxiter if overdispersed else STEPS_BETWEEN_CHECKS)
-        finite = _solve(problem, limited)
-        if overdispersed or finite.value > poisson.value + 1e-9:
-            return finite
-    except ConvergenceError:
-        if overdispersed:
-            raise
-    except NoEstimateError:
-        pass
-    limit = poisson.limit or Limit(np.zeros((last + 1, 0)), np.zeros((0, 0)))
-    cone = np.pad(limit.cone, ((0, 1), (0, 1)))
-    cone[-1, -1] = 1
-    return replace(poisson, limit=Limit(np.column_stack([limit.null, np.eye(last + 1)[last]]), cone))
+    coordinates = problem.coordinates(request.fixed, likelihood.on_blocks(estimate.theta, curvatures))
+    if request.firth or not np.array_equal(np.sort(coordinates.dependent), np.sort(old.dependent)):
+        return estimate
+    better = Likelihood(problem, coordinates)
+    start = better.point(coordinates.theta(estimate.solution))
+    if not start.is_finite or (ascent := _ascent(better, start, request)).run(STEPS_BETWEEN_CHECKS) != "converged":
+        return estimate
+    path = [(coordinates.theta(old.params(theta)), value) for theta, value in estimate.path] + ascent.path[1:]
+    return replace(estimate_at(coordinates, ascent.point, path), rivals=estimate.rivals)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
 
-from glmle.algebra import solve_definite
+from glmle.algebra import solve_definite, submatrix
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
@@ -15,31 +15,72 @@ from glmle.errors import NotFiniteError
 from glmle.likelihood import Likelihood
 from glmle.optimize.boundary import move_inside
 
-
-def regress(likelihood: Likelihood, predictor: int, target: Callable[[Rows], PerRow]) -> Array:
-    """The theta of one predictor that comes nearest to a target, by least squares."""
-    basis = likelihood.coordinates.bases[predictor]
-    if not len(basis.free):
-        return np.zeros(0)
-
-    def products(rows: Rows) -> tuple[Array, float]:
-        block, wanted = basis.load(rows.designs[predictor]), target(rows)
-        if basis.origin.any():
-            wanted = wanted - block.matvec(basis.expand(np.zeros(len(basis.free))))
-        if rows.offsets[predictor] is not None:
-            wanted = wanted - rows.offsets[predictor]
-        return block.rmatvec(rows.weighted(wanted))[basis.free], rows.total(1.0)
-
-    total, weight = likelihood.problem.sample.sum(products)
-    theta = solve_definite(basis.gram, total / weight)
-    return np.linalg.pinv(basis.gram) @ (total / weight) if theta is None else theta
+MOST_GUESSES = 4
 
 
-def _constant(likelihood: Likelihood, predictor: int, level: float) -> Array:
-    basis, columns = likelihood.coordinates.bases[predictor], likelihood.problem.columns[predictor]
-    if columns.intercept == 0 and len(basis.origin) == len(basis.free) == 1:
-        return np.array([level])
-    return regress(likelihood, predictor, lambda rows: level)
+def regress(likelihood: Likelihood, targets: Callable[[Rows], Sequence[PerRow]], theta: Array) -> list[int]:
+    """Move theta until each predictor comes nearest to its target, by least squares. Returns those that had none.
+
+    Where predictors share their coefficients, the later has the last word.
+    """
+    problem, coordinates = likelihood.problem, likelihood.coordinates
+    distribution, owners = problem.distribution, list(coordinates.owners)
+    followers = [a for a in range(len(owners)) if a not in coordinates.firsts]
+    shared, unaimed = {owners[a] for a in followers}, []
+
+    def turn(predictors: list[int]) -> None:
+        def products(rows: Rows) -> list[PerRow]:
+            wanted, needed, sums = targets(rows), distribution.needed(rows.response), list[PerRow]()
+            blocks = coordinates.load(rows)
+            for a in predictors:
+                if wanted[a] is None:
+                    sums += [np.nan, 0.0, 0.0]
+                    continue
+                basis, block, weights = coordinates.bases[a], blocks[a], rows.weighted(1.0 * needed[a])
+                gap = wanted[a] if rows.offsets[a] is None else wanted[a] - rows.offsets[a]
+                if (so_far := basis.expand(theta[coordinates.slices[a]])).any():
+                    gap = gap - block.matvec(so_far)
+                own = block.cross(block, weights)[submatrix(basis.free, basis.free)] if owners[a] in shared else 0.0
+                sums += [rows.total(needed[a]), block.rmatvec(gap * weights)[basis.free], own]
+            return sums
+
+        sums = problem.sample.sum(products)
+        for a, weight, pull, own in zip(predictors, sums[::3], sums[1::3], sums[2::3]):
+            if np.isnan(weight):
+                unaimed.append(a)
+            elif len(pull) and weight:
+                gram = own / weight if owners[a] in shared else coordinates.bases[a].gram
+                move = None if owners[a] in shared else solve_definite(gram, pull / weight)
+                theta[coordinates.slices[a]] += _least_norm(gram, pull / weight) if move is None else move
+
+    for predictors in [coordinates.firsts, *([a] for a in followers)]:
+        turn(predictors)
+    return unaimed
+
+
+def _least_norm(gram: Array, pull: Array) -> Array:
+    scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    return np.linalg.pinv(gram / scale / scale[:, None], 1e-12) @ (pull / scale) / scale
+
+
+def set_level(likelihood: Likelihood, theta: Array, predictor: int, level: float) -> Array:
+    """Theta, with one predictor as near to a constant as it can be."""
+    coordinates, theta = likelihood.coordinates, theta.copy()
+    basis, part = coordinates.bases[predictor], coordinates.slices[predictor]
+    if likelihood.problem.columns[predictor].intercept == 0 and len(basis.origin) == len(basis.free) == 1:
+        theta[part] = level
+    elif len(basis.free):
+        theta[part] = 0
+        regress(likelihood, lambda _: [level if a == predictor else None for a in range(len(coordinates.bases))], theta)
+    return theta
+
+
+def with_spread(likelihood: Likelihood, theta: Array, spread: float, predictors: Sequence[int]) -> Array:
+    """Theta, with these later predictors at the levels that suit residuals of this size."""
+    levels = likelihood.problem.distribution.start(spread)
+    for a in predictors:
+        theta = set_level(likelihood, theta, a, levels[a - 1])
+    return theta
 
 
 def _spread(likelihood: Likelihood, theta: Array) -> float:
@@ -47,63 +88,75 @@ def _spread(likelihood: Likelihood, theta: Array) -> float:
     distribution = likelihood.problem.distribution
 
     def sums(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
+        needed = distribution.needed(rows.response)[0]
         residuals = distribution.working_response(rows.response) - etas[0]
-        return [rows.total(1.0), rows.total(residuals**2)]
+        return [rows.total(needed), rows.total(needed * residuals**2)]
 
     weight, squares = likelihood.sum(theta, sums)
-    return np.sqrt(squares / weight)
+    return np.sqrt(np.divide(squares, weight))
+
+
+def _least_squares(likelihood: Likelihood) -> tuple[Array, list[int]]:
+    distribution, theta = likelihood.problem.distribution, np.zeros(likelihood.coordinates.size)
+    return theta, regress(likelihood, lambda rows: distribution.guesses(rows.response), theta)
 
 
 def initial_theta(likelihood: Likelihood) -> Array:
-    """Least squares on the distribution's working response, moved into its domain if need be."""
-    distribution, slices = likelihood.problem.distribution, likelihood.coordinates.slices
-    theta = np.zeros(slices[-1].stop)
-    theta[slices[0]] = regress(likelihood, 0, lambda rows: distribution.working_response(rows.response))
-    if len(slices) > 1 or distribution.is_opaque:
-        spread = _spread(likelihood, theta)
-        if distribution.is_opaque:
-            return _best_guess(likelihood, theta, spread)
-        for predictor, level in enumerate(distribution.start(spread), start=1):
-            theta[slices[predictor]] = _constant(likelihood, predictor, level)
-    if distribution.domain != (-np.inf, np.inf) and not np.isfinite(likelihood.value(theta)):
+    """Least squares on the distribution's working responses, moved into its domain if need be."""
+    theta, constants = _least_squares(likelihood)
+    if constants:
+        theta = with_spread(likelihood, theta, _spread(likelihood, theta), constants)
+    if likelihood.problem.distribution.domain != (-np.inf, np.inf) and not np.isfinite(likelihood.value(theta)):
         level = mean_working_response(likelihood)
-        theta[slices[0]] = _constant(likelihood, 0, level)
+        theta = set_level(likelihood, theta, 0, level)
         if not np.isfinite(likelihood.value(theta)):
             theta = move_inside(likelihood, theta, level)
     return theta
 
 
 def cautious_theta(likelihood: Likelihood) -> Array:
-    """A start with no slopes, for when least squares extrapolates to where the likelihood overflows."""
-    distribution, slices = likelihood.problem.distribution, likelihood.coordinates.slices
-    theta = np.zeros(slices[-1].stop)
-    theta[slices[0]] = _constant(likelihood, 0, mean_working_response(likelihood))
+    """A start with no slopes, for when least squares extrapolates to where the likelihood overflows or is flat."""
+    theta, constants = _least_squares(likelihood)
+    for a in likelihood.coordinates.firsts:
+        if (a not in constants and likelihood.problem.columns[a].intercept is not None) or a == 0:
+            theta = set_level(likelihood, theta, a, mean_working_response(likelihood, a))
     spread = _spread(likelihood, theta)
     for widening in (1, 10, 1e2, 1e4):
-        for predictor, level in enumerate(distribution.start(widening * spread), start=1):
-            theta[slices[predictor]] = _constant(likelihood, predictor, level)
-        if np.isfinite(likelihood.value(theta)):
+        theta = with_spread(likelihood, theta, widening * spread, constants)
+        if not constants or np.isfinite(likelihood.value(theta)):
             break
     return theta
 
 
-def mean_working_response(likelihood: Likelihood) -> float:
+def mean_working_response(likelihood: Likelihood, predictor: int = 0) -> float:
     distribution = likelihood.problem.distribution
-    total, weight = likelihood.problem.sample.sum(
-        lambda rows: (rows.total(distribution.working_response(rows.response)), rows.total(1.0))
-    )
-    return total / weight
+
+    def sums(rows: Rows) -> tuple[float, float]:
+        needed = distribution.needed(rows.response)[predictor]
+        return rows.total(needed * distribution.guesses(rows.response)[predictor]), rows.total(needed)
+
+    return np.divide(*likelihood.problem.sample.sum(sums))
 
 
-def _best_guess(likelihood: Likelihood, least_squares: Array, spread: float) -> Array:
+def own_starts(likelihood: Likelihood) -> Iterator[Array]:
+    """The starts that need no help from the user, the most promising first."""
+    if likelihood.problem.distribution.is_opaque:
+        yield from _best_guesses(likelihood)
+    else:
+        yield initial_theta(likelihood)
+        yield cautious_theta(likelihood)
+
+
+def _best_guesses(likelihood: Likelihood) -> Iterator[Array]:
     """The best of the values that a location, a scale, a rate or a probability might take, plain or logged."""
     slices, mean = likelihood.coordinates.slices, np.float64(mean_working_response(likelihood))
-    spread = np.float64(spread)
+    least_squares, _ = _least_squares(likelihood)
+    spread = np.float64(_spread(likelihood, least_squares))
     levels = [[0.0, mean, np.log(mean), -np.log(mean), 1 / mean, 0.5]]
     levels += [[0.0, np.log(spread), spread, spread**2, 2 * np.log(spread), 1.0, 0.5]] * (len(slices) - 1)
     guesses = []
-    for predictor, each in enumerate(levels):
-        zero, one = (_constant(likelihood, predictor, level) for level in (0.0, 1.0))
+    for a, each in enumerate(levels):
+        zero, one = (set_level(likelihood, least_squares, a, level)[slices[a]] for level in (0.0, 1.0))
         guesses.append([zero + level * (one - zero) for level in each if np.isfinite(level)])
     guesses[0].append(least_squares[slices[0]])
 
@@ -113,7 +166,11 @@ def _best_guess(likelihood: Likelihood, least_squares: Array, spread: float) -> 
 
     # The later predictors first move together, then one at a time.
     later = list(zip(*guesses[1:])) or [()]
-    best = max(((first, *rest) for first, rest in product(guesses[0], later)), key=height)
+    table = [[(first, *rest) for first in guesses[0]] for rest in later]
+    if len(later) == 1:
+        table = [[pieces] for pieces in table[0]]
+    ranked = sorted((max((height(pieces), -k, pieces) for k, pieces in enumerate(row)) for row in table), key=_depth)
+    best = ranked[0][2]
     if len(slices) > 2:
         if height(best) == -np.inf and len(slices) < 5:
             best = max(product(*guesses), key=height)
@@ -124,4 +181,10 @@ def _best_guess(likelihood: Likelihood, least_squares: Array, spread: float) -> 
             "loglike is not finite at any of the starting values tried. Check it for logs of zero or of negative "
             "numbers, or pass start_params."
         )
-    return np.concatenate(best)
+    # At an extreme guess, rounding can make the function look higher than it is anywhere.
+    for pieces in [best, *(pieces for _, _, pieces in ranked[1:MOST_GUESSES])]:
+        yield np.concatenate(pieces)
+
+
+def _depth(entry: tuple[float, int, tuple[Array, ...]]) -> float:
+    return -entry[0]

@@ -7,6 +7,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
+from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError
 from glmle.likelihood import Coordinates, Likelihood, Objective, Point
 from glmle.optimize.estimate import Estimate
@@ -14,6 +15,15 @@ from glmle.optimize.newton import FARTHEST, Newton, Path, whitening
 
 # A fit that leaves some direction this much less determined than the design alone would is tested for separation.
 SUSPICIOUS_VARIANCE = 1e6
+# Standard errors lose about this factor of their accuracy when coordinates are this strongly correlated.
+WORST_INFLATION = 1e7
+
+
+class UnboundedError(NoEstimateError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The likelihood is unbounded: the model can fit some responses exactly, so the spread shrinks to zero."
+        )
 
 
 def confirm_curvature(objective: Objective, estimate: Estimate, supplied: bool = False) -> None:
@@ -32,7 +42,7 @@ def confirm_curvature(objective: Objective, estimate: Estimate, supplied: bool =
     directions, curvatures = whitening(information)
     if curvatures[0] < 1e-5 and not 0.5 < probe(directions[:, 0])[1] < 2:
         raise _flat(estimate.coordinates, directions[:, 0])
-    for part in estimate.coordinates.slices:
+    for _, part, _ in estimate.coordinates.equations:
         if part.stop > part.start and 1e-13 * abs(estimate.value) < 0.01 * unit:
             direction = np.zeros(len(theta))
             direction[part] = whitening(information[part, part])[0] @ np.linspace(1, 2, part.stop - part.start)
@@ -56,8 +66,7 @@ def failure(ascent: Newton, coordinates: Coordinates, *, cut_short: bool) -> Exc
 
 
 def _flat(coordinates: Coordinates, direction: Array) -> NoEstimateError:
-    sizes = np.concatenate([basis.sizes for basis in coordinates.bases])
-    movement = np.abs(coordinates.transform @ direction) * sizes
+    movement = np.abs(coordinates.transform @ direction) * coordinates.sizes
     return NoEstimateError(
         "The likelihood has no maximum: it is flat, or keeps rising ever more slowly as parameters run to infinity.",
         np.flatnonzero(movement > 0.01 * movement.max()),
@@ -77,22 +86,59 @@ def not_converged(what: str, coordinates: Coordinates, path: Path) -> Convergenc
     return ConvergenceError(f"{what}, short of a maximum. The error's .trace has the path.", trace)
 
 
-def is_suspicious(estimate: Estimate) -> bool:
-    """Under separation the information vanishes along some direction, while the design's cross-products do not."""
-    part, gram = estimate.coordinates.slices[0], estimate.coordinates.bases[0].gram
-    if not len(gram):
-        return False
-    typical_weight = (estimate.information.diagonal()[part] / gram.diagonal()).max()
-    variance = np.einsum("ij,ij", estimate.inverse_information[part, part], gram) * typical_weight
-    return not variance < SUSPICIOUS_VARIANCE
+def _natural_information(likelihood: Likelihood, estimate: Estimate) -> list[tuple[slice, float, Array]]:
+    """For each equation, its part of theta, and as a weight and a matrix the information of equally telling rows."""
+    problem, coordinates, found = likelihood.problem, likelihood.coordinates, []
+    for a in coordinates.firsts:
+        part, gram = coordinates.slices[a], coordinates.bases[a].gram
+        if len(gram):
+            weight = (estimate.information.diagonal()[part] / gram.diagonal()).max()
+            # A logarithm has a unit of its own, by which the information may have faded in every row.
+            least = problem.sample.mean_weight if a and a in problem.distribution.fading else 0.0
+            found.append((part, max(weight, least), gram))
+    return found
+
+
+def is_suspicious(likelihood: Likelihood, estimate: Estimate) -> bool:
+    """On the way to a limit the information vanishes along some direction, while the design's cross-products do not."""
+    covariance = estimate.inverse_information
+    return not all(
+        weight * np.einsum("ij,ij", covariance[part, part], gram) < SUSPICIOUS_VARIANCE
+        for part, weight, gram in _natural_information(likelihood, estimate)
+    )
+
+
+def is_well_conditioned(estimate: Estimate) -> bool:
+    """Whether the coordinates suit the information of all the rows, so that inverting it lost little."""
+    return bool((estimate.inverse_information.diagonal() * estimate.information.diagonal() < WORST_INFLATION).all())
+
+
+def confirm_descent(likelihood: Likelihood, estimate: Estimate) -> None:
+    """Refuse a suspicious maximum unless the likelihood falls on both sides, along its least determined direction."""
+    information, theta = estimate.information, estimate.theta
+    natural = np.zeros_like(information)
+    for part, weight, gram in _natural_information(likelihood, estimate):
+        natural[part, part] = weight * gram
+    axes = whitening(natural)[0]
+    curvatures, directions = np.linalg.eigh(axes.T @ information @ axes)
+    direction, problem = axes @ directions[:, 0], likelihood.problem
+    unit = likelihood.dispersion(Point(theta, estimate.value, theta, information))
+    # One standard error, unless that is so far that rounding in the direction itself would make the fall.
+    reach = np.sqrt(unit) * min(1e6 * problem.sample.size**0.5, 1 / np.sqrt(max(curvatures[0], 1e-300)))
+    level = estimate.value - 1e-13 * (abs(estimate.value) + unit)
+    if any(likelihood.value(theta + side * reach * direction) >= level for side in (-1, 1)):
+        raise _flat(estimate.coordinates, direction)
 
 
 def is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool) -> bool:
+    """Whether a spread has shrunk to the rounding error of the predictor, or is well on its way there."""
     distribution, coordinates = likelihood.problem.distribution, likelihood.coordinates
-    (first, later, *_), (basis, second, *_) = coordinates.slices, coordinates.bases
-    # The rounding error of the predictor, which the spread can shrink to but not past.
-    rounding = 1e-14 * basis.sizes @ np.abs(basis.origin + basis.transform @ end[first])
-    if arrived and np.abs(end[later]) @ np.sqrt(second.gram.diagonal()) < 3 and rounding < 1e-5:
+    spreads = [(coordinates.bases[a], end[coordinates.slices[a]]) for a in spread_predictors(distribution)]
+    if not spreads:
+        return False
+    basis = coordinates.bases[0]
+    rounding = 1e-14 * basis.sizes @ np.abs(basis.origin + basis.transform @ end[coordinates.slices[0]])
+    if arrived and rounding < 1e-5 and all(np.abs(part) @ np.sqrt(own.gram.diagonal()) < 3 for own, part in spreads):
         return False
 
     def shrunk(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[bool]:
@@ -102,4 +148,8 @@ def is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool
         too_small = not distribution.is_opaque and np.any(distribution.units(etas)[0] < least)
         return [bool(too_small or distribution.collapsed(rows.response, etas))]
 
-    return bool(likelihood.sum(end, shrunk)[0])
+    return not distribution.is_discrete and bool(likelihood.sum(end, shrunk)[0])
+
+
+def spread_predictors(distribution: Distribution) -> list[int]:
+    return [a for a, role in enumerate(distribution.roles) if role == "spread"]

@@ -106,6 +106,7 @@ def _mean_range(fit: Fit, series: list[Series]) -> Any:
     """The bounds of the mean, if the response is a single number."""
     distribution = fit.spec.distribution
     known = "mean" in distribution.quantities and "y" in series[0].part.rows.response
+    known = known and not distribution.outcomes
     return distribution.quantity_range("mean", {}) if known else None
 
 

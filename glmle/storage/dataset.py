@@ -83,7 +83,8 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
         _describe_layout(layout) | {"responses": [], "offsets": [], "absorbed": [], "groups": []} for layout in layouts
     ]
     equations[0]["responses"] = [variables.pop(key) for key in recipe.response]
-    equations[0]["offsets"] = [variables.pop(key) for key in recipe.offsets]
+    for key in recipe.offsets:
+        equations[recipe.later_offsets.get(key, 0)]["offsets"].append(variables.pop(key))
     # Whatever is not keyed as an option is keyed by its label, and is a variable of some term.
     options = {key: variables.pop(key) for key in list(variables) if key.endswith("=") and key not in recipe.factors}
     data = None
@@ -99,7 +100,7 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
         "sample": {
             "rows": dataset.size,
             "nobs": dataset.nobs,
-            "mean_weight": dataset.mass,
+            "mean_weight": dataset.mean_weight,
             "dropped_as_missing": dataset.incomplete,
             "dropped_as_weightless": dataset.weightless,
         },
@@ -109,11 +110,14 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
 
 def _keyed_variables(saved: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     """Each saved variable by its key. The recipe learns which are responses and offsets, and the constant options."""
-    variables = {}
+    variables, equations = {}, saved["equations"]
     for name, keys in (("response", recipe.response), ("offset", recipe.offsets)):
-        for k, each in enumerate(saved["equations"][0][f"{name}s"]):
-            keys.append(option_key(f"{name} {k}"))
-            variables[keys[-1]] = each
+        for e, equation in enumerate(equations):
+            for each in equation[f"{name}s"]:
+                keys.append(option_key(f"{name} {len(keys)}"))
+                variables[keys[-1]] = each
+                if e:
+                    recipe.later_offsets[keys[-1]] = e - len(equations)
     variables |= saved["variables"]
     for name, each in saved["options"].items():
         (variables if isinstance(each, dict) else recipe.constants)[option_key(name)] = each
@@ -126,13 +130,14 @@ def read_dataset(saved: dict[str, Any], outcome: Outcome) -> Dataset:
     recipe = Recipe(layouts=list(map(_read_layout, saved["equations"])), refuse_missing=saved["missing"] == "raise")
     variables, data, sample = _keyed_variables(saved, recipe), saved["data"], saved["sample"]
     outcome.adopt(saved["response"])
+    recipe.layouts = outcome.predictor_layouts(recipe.layouts)
     dataset = Dataset(
         recipe,
         outcome,
         source=data and _read_table(data),
         size=sample["rows"],
         nobs=sample["nobs"],
-        mass=sample["mean_weight"],
+        mean_weight=sample["mean_weight"],
         incomplete=sample["dropped_as_missing"],
         weightless=sample["dropped_as_weightless"],
     )

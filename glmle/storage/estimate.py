@@ -17,8 +17,9 @@ from glmle.design.basis import Basis, ColumnPlan, mean_products
 from glmle.inference.covariance import Covariance
 from glmle.inference.fit import Fit, Specification
 from glmle.likelihood import Coordinates, Likelihood
-from glmle.optimize.estimate import Estimate, Limit, distinct_rays
+from glmle.optimize.estimate import Estimate
 from glmle.optimize.firth import Firth
+from glmle.optimize.limit import Limit, column_scale, distinct_rays
 from glmle.parallel import one_blas_thread
 from glmle.storage.plain import symmetric, triangle
 
@@ -51,6 +52,7 @@ def describe_fit(fit: Fit, *, has_rows: bool) -> dict[str, Any]:
         "aliased": {"positions": estimate.aliased, "null": sparse.csr_array(estimate.alias_null)},
         "limit": limit and {"directions": sparse.csr_array(limit.null), "cone": sparse.csr_array(limit.cone)},
         "edge": None if estimate.edge is None else sparse.csr_array(estimate.edge),
+        "other_maxima": [estimate.height - gap for gap in estimate.rivals],
         "method": estimate.method,
         "converged": estimate.converged,
         "trace": [{"at": theta, "kernel": value} for theta, value in estimate.path],
@@ -61,13 +63,13 @@ def describe_fit(fit: Fit, *, has_rows: bool) -> dict[str, Any]:
 
 
 def _describe_coordinates(coordinates: Coordinates) -> dict[str, Any]:
-    bases = coordinates.bases
+    bases = [basis for basis, *_ in coordinates.equations]
     # A working column is a column of the design, or one of the combinations that follow them.
     blocks = [
         sparse.hstack([sparse.eye_array(len(basis.origin)), sparse.csr_array(basis.derived)], "csc")[:, basis.free]
         for basis in bases
     ]
-    columns = np.concatenate([basis.kept + part.start for basis, part in zip(bases, coordinates.param_slices)])
+    columns = np.concatenate([basis.kept + part.start for basis, _, part in coordinates.equations])
     held = np.setdiff1d(np.arange(len(coordinates.origin)), np.concatenate([columns, coordinates.dependent]))
     return {
         "columns": columns,
@@ -90,8 +92,7 @@ def _without_patterns(estimate: Estimate) -> Estimate:
 
 def _outer_sides(cone: Array) -> Array:
     """The sides of a cone that the others do not imply."""
-    scale = np.abs(cone).max(axis=0, initial=0)
-    scale[scale == 0] = 1
+    scale = column_scale(cone)
     rays = distinct_rays(cone / scale)[0]
     if len(rays) <= rays.shape[1] and np.linalg.matrix_rank(rays) == len(rays):
         return rays * scale
@@ -134,17 +135,23 @@ class _LoadedEstimate(_Deferring, Estimate):
     pass
 
 
-def _gram(spec: Specification, predictor: int, basis: Basis) -> Array:
+def _products(spec: Specification, equation: int, basis: Basis, derived: Array) -> Array:
+    distribution, (predictors, _) = spec.distribution, spec.problem.equations[equation]
+    return mean_products(
+        spec.dataset.sample, predictors, lambda rows: distribution.needed(rows.response), basis.centers, derived
+    )
+
+
+def _gram(spec: Specification, equation: int, basis: Basis) -> Array:
     if spec.function:
         return np.eye(len(basis.free))
-    return mean_products(spec.dataset.sample, predictor, basis.centers, basis.derived)[np.ix_(basis.free, basis.free)]
+    return _products(spec, equation, basis, basis.derived)[np.ix_(basis.free, basis.free)]
 
 
-def _sizes(spec: Specification, predictor: int, basis: Basis) -> Array:
+def _sizes(spec: Specification, equation: int, basis: Basis) -> Array:
     if spec.function:
         return np.ones(len(basis.origin))
-    squares = mean_products(spec.dataset.sample, predictor, basis.centers, basis.derived[:, :0]).diagonal()
-    sizes = np.sqrt(squares) + np.abs(basis.centers)
+    sizes = np.sqrt(_products(spec, equation, basis, basis.derived[:, :0]).diagonal()) + np.abs(basis.centers)
     return np.where(sizes == 0, 1.0, sizes)
 
 
@@ -195,13 +202,13 @@ def _read_basis(saved: dict[str, Any], part: slice, plan: ColumnPlan, null: Arra
 
 def _read_coordinates(saved: dict[str, Any], spec: Specification, null: Array) -> Coordinates:
     every = np.arange(len(spec.names))
-    parts = [(each.predictor, each.positions, each.layout.columns) for each in spec.equations]
-    return Coordinates(
-        [
-            _read_basis(saved, part, plan, null).defer(gram=partial(_gram, spec, a), sizes=partial(_sizes, spec, a))
-            for a, part, plan in parts or [(0, slice(0, len(every)), ColumnPlan(every, None, every[:0]))]
-        ]
-    )
+    parts = [(each.positions, each.layout.columns) for each in spec.equations]
+    bases = [
+        _read_basis(saved, part, plan, null).defer(gram=partial(_gram, spec, e), sizes=partial(_sizes, spec, e))
+        for e, (part, plan) in enumerate(parts or [(slice(0, len(every)), ColumnPlan(every, None, every[:0]))])
+    ]
+    owners = (0,) if spec.function else spec.distribution.owners
+    return Coordinates([bases[e] for e in owners], owners)
 
 
 def read_fit(saved: dict[str, Any], spec: Specification) -> Fit:
@@ -222,6 +229,7 @@ def read_fit(saved: dict[str, Any], spec: Specification) -> Fit:
         penalty=saved["penalty"],
         weights_at=saved["weights_at"],
         surface=grid and (grid["axes"], grid["kernels"]),
+        rivals=[saved["kernel"] + (saved["penalty"] or 0.0) - each for each in saved.get("other_maxima", ())],
     )
     if "information" not in saved:
         estimate.defer(information=partial(_information, spec))

@@ -1,0 +1,108 @@
+"""A discrete response whose latent variable has a scale that varies between rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.distributions.base import Derivatives, Distribution, Etas, Form, Response, Setting
+
+LARGEST_LOG_SCALE = 100.0
+
+
+class Scaled(Distribution):
+    """Another distribution, with each of its predictors divided by exp(log_scale)."""
+
+    is_discrete = True
+    takes_exposure = False
+    ratio_name = None
+
+    def __init__(self, inner: Distribution) -> None:
+        self.inner, self.quantities, self.outcomes = inner, inner.quantities, inner.outcomes
+        self.predictors = (*inner.predictors, "log_scale")
+        # The response shows only the ratio of the predictors to the scale.
+        self.without_intercept = (len(inner.predictors),)
+
+    @property
+    def name(self) -> str:
+        return f"scaled {self.inner.name}"
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return (*self.inner.roles, "spread")
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return (*self.inner.owners, self.inner.owners[-1] + 1)
+
+    def nests(self, name: str) -> str | None:
+        return super().nests(name) or self.inner.nests(name)
+
+    def _standardised(self, etas: Etas) -> list[PerRow]:
+        return [eta * np.exp(-etas[-1]) for eta in etas[:-1]]
+
+    def _chained(self, inner: Derivatives, etas: Etas) -> Derivatives:
+        *locations, log_scale = Derivatives.variables(etas)
+        inverse_scale = (-log_scale).exp()
+        return Derivatives(*inner).chain(*(location * inverse_scale for location in locations))
+
+    def prepare(self, response: Response) -> Any:
+        return self.inner.prepare(response)
+
+    def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
+        return self._chained(self.inner.derivatives(prepared, self._standardised(etas)), etas)
+
+    def loglike(self, prepared: Any, etas: Etas) -> Array:
+        return self.inner.loglike(prepared, self._standardised(etas))
+
+    def constant(self, response: Response) -> PerRow:
+        return self.inner.constant(response)
+
+    def information(self, response: Response, etas: Etas) -> tuple[PerRow, ...]:
+        triangle = self.inner.information(response, self._standardised(etas))
+        # The score has no expectation, which leaves the curvature's part of the chain rule.
+        return self._chained(Derivatives(0.0, (0.0,) * (len(etas) - 1), triangle), etas).hessian
+
+    def working_response(self, response: Response) -> Array:
+        return self.inner.working_response(response)
+
+    def guesses(self, response: Response) -> list[PerRow]:
+        return [*self.inner.guesses(response), None]
+
+    def escape(self, response: Response) -> Array | None:
+        return self.inner.escape(response)
+
+    def forms(self, setting: Setting) -> list[Form]:
+        return [*self.inner.forms(setting), {len(self.predictors) - 1: 1.0}]
+
+    def signs(self, response: Response) -> list[PerRow]:
+        return [*self.inner.signs(response), 0]
+
+    def at_limit(self, setting: Setting, etas: Etas, limits: Sequence[PerRow]) -> list[PerRow]:
+        # Once every location has gone, the scale no longer matters.
+        staying = sum(
+            (limit == 0) * sum(map(np.abs, f.values())) for f, limit in zip(self.inner.forms(setting), limits)
+        )
+        log_scale = etas[-1] + np.where(staying == 0, 0.0, limits[-1])
+        near = np.where(np.isinf(log_scale), np.sign(log_scale) * LARGEST_LOG_SCALE, log_scale)
+        inner = self.inner.at_limit(setting, self._standardised([*etas[:-1], near]), limits[:-1])
+        return [*(eta * np.exp(near) for eta in inner), near]
+
+    def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
+        return self.inner.quantity(which, self._standardised(etas), setting)
+
+    def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
+        inner = self.inner.quantity_derivatives(which, self._standardised(etas), setting)
+        return None if inner is None else self._chained(inner, etas)
+
+    def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
+        return self.inner.quantity_range(which, setting)
+
+    def residual(self, kind: str, response: Response, etas: Etas) -> Array:
+        return self.inner.residual(kind, response, self._standardised(etas))
+
+    def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
+        return self.inner.probability_bounds(response, self._standardised(etas))

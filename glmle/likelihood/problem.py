@@ -1,0 +1,56 @@
+"""A distribution with the rows to fit it to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from glmle.algebra import consecutive
+from glmle.arrays import PerRow
+from glmle.design.basis import Basis, ColumnPlan, find_basis
+from glmle.design.rows import Rows, Sample
+from glmle.distributions.base import Distribution
+from glmle.likelihood.coordinates import Coordinates
+
+
+@dataclass
+class Problem:
+    distribution: Distribution
+    sample: Sample
+    # One for each predictor. Equations that share a design share its plan.
+    columns: list[ColumnPlan]
+
+    def on(self, sample: Sample) -> Problem:
+        return replace(self, sample=sample)
+
+    @property
+    def equations(self) -> list[tuple[list[int], slice]]:
+        """For each equation, the predictors that it gives and its part of the parameters."""
+        owners = self.distribution.owners
+        members = [[a for a, owner in enumerate(owners) if owner == e] for e in range(owners[-1] + 1)]
+        return list(zip(members, consecutive([len(self.columns[each[0]].order) for each in members])))
+
+    def coordinates(
+        self, fixed: Mapping[int, float], weigh: Callable[[Rows], Sequence[PerRow]] | None = None
+    ) -> Coordinates:
+        """Working coordinates for the parameters that are not in `fixed`.
+
+        They are well conditioned on the rows that need each predictor, or under the weights that `weigh` gives.
+        """
+        distribution, bases = self.distribution, list[Basis]()
+        # Equations on one design, of which every row needs every one, have the same basis.
+        may_share = not fixed and weigh is None and distribution.needs_every_row
+        weigh = weigh or (lambda rows: distribution.needed(rows.response))
+        for predictors, part in self.equations:
+            plan = self.columns[predictors[0]]
+            if may_share and bases and plan is self.columns[predictors[0] - 1]:
+                basis = bases[-1]
+            else:
+                basis = find_basis(self.sample, predictors, plan, fixed_within(fixed, part), weigh)
+            bases += [basis] * len(predictors)
+        return Coordinates(bases, distribution.owners)
+
+
+def fixed_within(fixed: Mapping[int, float], part: slice) -> dict[int, float]:
+    """Those of one equation, by their positions in it."""
+    return {j - part.start: value for j, value in fixed.items() if part.start <= j < part.stop}

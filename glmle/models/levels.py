@@ -1,0 +1,151 @@
+"""Reading a response that has several levels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from glmle.arrays import PerRow
+from glmle.design.dataset import Outcome
+from glmle.design.layout import LEVEL, Layout, Subterm
+from glmle.design.reading import Reading
+from glmle.design.recipe import Recipe, Seen
+from glmle.design.values import MOST_COLUMNS, Labels, sorted_levels
+from glmle.errors import DataError, suggestion
+from glmle.models.outcomes import only_response
+
+# A row's information has an entry for each pair of alternatives.
+MOST_ALTERNATIVES = 100
+
+
+@dataclass
+class LevelsOutcome(Outcome):
+    # The levels that some fitted row has, in order.
+    levels: Sequence[Any] = ()
+    most_levels = MOST_COLUMNS
+
+    def survey(self, reading: Reading, keys: Sequence[str]) -> Any:
+        key = only_response(keys, reading)
+        values = reading.values[key]
+        return (
+            values.used()
+            if isinstance(values, Labels)
+            else pd.unique(reading.numbers(key))[: MOST_COLUMNS + 1].tolist()
+        )
+
+    def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
+        name, view = recipe.variables[recipe.response[0]].expression.text, seen[recipe.response[0]]
+        used = {level for each in surveys for level in each}
+        if len(used) > self.most_levels:
+            raise DataError(f"{name} has over {self.most_levels:,} levels, the limit of this model. Is it continuous?")
+        if len(used) < 2:
+            raise DataError(f"{name} is {used.pop()!r} in every fitted row; a response needs two levels or more.")
+        levels = sorted_levels(list(used)) if view.declared is None else [x for x in view.declared if x in used]
+        self.levels = [int(level) if isinstance(level, float) and level.is_integer() else level for level in levels]
+
+    def decisions(self) -> dict[str, Any]:
+        return {"levels": list(self.levels)}
+
+    def adopt(self, decisions: dict[str, Any]) -> None:
+        self.levels = decisions["levels"]
+
+    def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
+        values = reading.values[keys[0]]
+        if not isinstance(values, Labels):
+            codes, found = pd.factorize(values)
+            values = Labels(codes, found.tolist())
+        return {"y": values.recoded(self.levels)}
+
+
+@dataclass
+class OrderedOutcome(LevelsOutcome):
+    # The order that the user stated, if any.
+    stated: Sequence[Any] | None = None
+
+    def survey(self, reading: Reading, keys: Sequence[str]) -> Any:
+        values = reading.values[keys[0]]
+        if self.stated is None and isinstance(values, Labels) and not _has_order(values, reading, keys[0]):
+            raise DataError(
+                f"{reading.labels[keys[0]]} has the labels {values.used()[:10]}, whose order is not known. "
+                "Give them from lowest to highest as levels=[...], or make the column an ordered Categorical."
+            )
+        return super().survey(reading, keys)
+
+    def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
+        super().settle(recipe, seen, surveys)
+        if self.stated is not None:
+            if others := [level for level in self.levels if level not in self.stated]:
+                name = recipe.variables[recipe.response[0]].expression.text
+                hint = suggestion(others[0], self.stated)
+                raise DataError(f"{name} has the value {others[0]!r}, which is not in levels={self.stated}.{hint}")
+            self.levels = [level for level in self.stated if level in self.levels]
+
+    def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        slopes, count = layouts[0].without_intercept(), len(self.levels) - 1
+        names = [f"cut[{lower}|{upper}]" for lower, upper in zip(self.levels, self.levels[1:])]
+        # The last row of each coding stands for no level at all, which leaves x'b.
+        coding = -sparse.vstack([sparse.eye_array(1, count), sparse.eye_array(count + 1, count)], "csr")
+        cuts = Subterm((), (LEVEL,), (count,), {LEVEL: coding}, len(slopes.names))
+        levels = slopes.levels | {LEVEL: tuple(range(count + 2))}
+        index = Layout(slopes.names + names, [(), *slopes.terms], [*slopes.subterms, cuts], levels, None)
+        return [index, *(scale.without_intercept() for scale in layouts[1:])]
+
+    def predictor_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        index, cuts, count = layouts[0], layouts[0].subterms[-1], len(self.levels) - 1
+        is_inner = sparse.diags_array(np.r_[0.0, np.ones(count - 1), 0, 0])
+        coding = sparse.csr_array(is_inner @ (sparse.eye_array(count + 2, count) + cuts.codings[LEVEL]))
+        gaps = Subterm((), (LEVEL,), (count,), {LEVEL: coding}, cuts.start)
+        return [index, Layout(index.names, [()], [gaps], {LEVEL: index.levels[LEVEL]}, None), *layouts[1:]]
+
+    def notes(self, name: str) -> list[str]:
+        shown = [*self.levels[:9], "...", self.levels[-1]] if len(self.levels) > 10 else self.levels
+        return [f"The levels of {name} are {' < '.join(map(str, shown))}. A positive coefficient favours the higher."]
+
+
+def _has_order(values: Labels, reading: Reading, key: str) -> bool:
+    """Whether the order of some labels was chosen, and is not just that of the alphabet."""
+    if all(isinstance(level, int | float) for level in values.levels):
+        return True
+    text = reading.labels[key]
+    if columns := [name for name in (key, text) if name in reading.table]:
+        return values.ordered and bool(getattr(reading.table.values(columns[0]).dtype, "ordered", True))
+    return values.ordered and (values.levels != sorted_levels(values.levels) or "ordered" in text or "levels" in text)
+
+
+@dataclass
+class ChoiceOutcome(LevelsOutcome):
+    reference: Any = None
+    most_levels = MOST_ALTERNATIVES
+
+    def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
+        super().settle(recipe, seen, surveys)
+        if self.reference is not None and self.reference not in self.levels:
+            name = recipe.variables[recipe.response[0]].expression.text
+            raise DataError(f"reference={self.reference!r} is not among the fitted levels of {name}, {self.levels}.")
+        if recipe.offsets or recipe.has("offset"):
+            raise DataError("A multinomial model takes no offset, since each level has a predictor of its own.")
+
+    @property
+    def reference_position(self) -> int:
+        return 0 if self.reference is None else list(self.levels).index(self.reference)
+
+    def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        count, width = len(self.levels) - 1, len(layouts[0].names)
+        if count * width > MOST_COLUMNS:
+            raise DataError(
+                f"{count} equations of {width:,} columns are past the limit of {MOST_COLUMNS:,} parameters."
+            )
+        return layouts * count
+
+    def predictor_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        return layouts[:1] * len(layouts)
+
+    def notes(self, name: str) -> list[str]:
+        return [
+            f"Each equation is the log odds of its level against {name} = {self.levels[self.reference_position]!r}."
+        ]
