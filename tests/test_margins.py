@@ -112,6 +112,18 @@ def test_pairs_are_later_less_earlier_within_each_variable(data):
     assert_allclose(fit.margins("g").pairwise().summary_frame()[:2], fit.get_margeff(variables="g").summary_frame())
 
 
+@pytest.mark.parametrize("name", ["ordered", "multinomial"])
+def test_each_outcome_has_its_rows_in_one_covariance(data, name):
+    fit = build(name, data, RHS).fit()
+    effects, last = fit.get_margeff(variables="x", over="flag"), fit.predict().columns[-1]
+
+    assert effects.margeff.index.names == ["outcome", "variable", "flag"]
+    assert_delta_method(effects, lambda predict: pd.DataFrame(slope(predict, data, "x")).groupby(data.flag).mean().T)
+    assert_allclose(
+        effects.pairwise().margeff[last], fit.get_margeff(variables="x", over="flag", outcome=last).pairwise().margeff
+    )
+
+
 def test_adjusted_pvalues_and_intervals(data):
     margins = build("logit", data).fit().margins("g")
     plain, bonferroni = margins.pairwise().summary_frame(0.05 / 3), margins.pairwise("bonferroni").summary_frame()

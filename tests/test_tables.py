@@ -56,6 +56,17 @@ def test_equations_are_in_blocks_and_scales_on_their_own_scale(data):
     assert f"log_scale {constant.params['log_scale']:.3f}" in "".join(lines_of(glmle.table(constant, keep="log_scale")))
 
 
+def test_levels_head_blocks_and_cuts_follow_the_slopes(data):
+    ordered, choice = build("ordered", data, "x").fit(), build("multinomial", data, "x").fit()
+    table = glmle.table([ordered, choice], ratios=True, drop="Intercept")
+    lines = lines_of(table)
+
+    assert stubs_of(table)[:6] == ["x", "bus", "  x", "train", "  x", "cut[0|1]"]
+    assert {f"cut[0|1] {ordered.params['cut[0|1]']:.3f}", "Response grade choice (against car)"} <= {*lines}
+    assert lines[lines.index("train") + 1].startswith(f"x {np.exp(choice.params['train:x']):.3f}")
+    assert stubs_of(glmle.table(choice.get_margeff()))[:4] == ["bus", "  x", "car", "  x"]
+
+
 def test_terms_and_equations_are_kept_and_dropped(data):
     fit = build("tobit", data, "x + z + g", scale="~ x").fit()
 

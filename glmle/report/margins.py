@@ -240,7 +240,9 @@ class Margins:
         averages, frame = self._averages, self.summary_frame(alpha)
         labels = averages.labels if averages.labels.shape[1] else pd.DataFrame({"": ["overall"]})
         varying = [name for name in labels if labels[name].nunique() > 1]
-        curves = [name for name in varying if name not in averages.factors and labels[name].dtype.kind in "iufM"]
+        curves = [
+            name for name in varying if name not in (*averages.factors, OUTCOME) and labels[name].dtype.kind in "iufM"
+        ]
         curves = [name for name in curves if labels[name].nunique() > 2]
         if x is None:
             # With nothing else to go along, outcomes make the rows; otherwise they make series.

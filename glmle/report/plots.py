@@ -71,7 +71,9 @@ def _plain_log_ticks(ax: Any) -> None:
 
     decades = np.ptp(np.log10(ax.get_xlim()))
     multiples = (1, 2, 5) if decades < 3.5 else (1,)
-    ax.xaxis.set_major_locator(ticker.AutoLocator() if decades < 1 else ticker.LogLocator(subs=multiples))
+    ax.xaxis.set_major_locator(
+        ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]) if decades < 1 else ticker.LogLocator(subs=multiples)
+    )
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_locator(ticker.NullLocator())
 

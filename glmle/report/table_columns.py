@@ -43,7 +43,7 @@ class Entry(NamedTuple):
     # The heading that it stands under, if any, and its name there.
     block: str | None
     row: str
-    # "location"; "spread" in the equation of a scale or shape; or "ancillary" for one that is a single number.
+    # "location"; "spread" in the equation of a scale or shape; or "ancillary" for a constant one, or a cut.
     role: str = "location"
 
     @property
@@ -111,10 +111,14 @@ class Column:
     def coding(self) -> str:
         """How the response's labels are read, where its name does not say."""
         fit = getattr(self.results, "_fit", None)
-        decisions = {} if fit is None or fit.spec.function else fit.spec.dataset.outcome.decisions()
-        if "reference" in decisions:
-            return f"(against {decisions['reference']})"
-        return "" if decisions.get("success") in (None, 1) else f"= {decisions['success']}"
+        if fit is None or fit.spec.function:
+            return ""
+        # Where each level but one has an equation, that one is the reference.
+        others = {str(level) for level in fit.spec.distribution.outcomes} - {each.name for each in fit.spec.equations}
+        if len(others) == 1:
+            return f"(against {others.pop()})"
+        success = fit.spec.dataset.outcome.decisions().get("success")
+        return "" if success in (None, 1) else f"= {success}"
 
     @property
     def response(self) -> str:
@@ -141,9 +145,14 @@ def _of_fit(results: Any, ratios: bool | str, alpha: float, named: set[str]) -> 
         else:
             for name, row in zip(names, equation.layout.names):
                 entries[name] = Entry(name, equation.name, row, equation.role)
+            # Cuts follow the slopes, and zero is no null hypothesis for them.
+            for j in equation.constants if equation.layout.intercept is None else ():
+                entries[spec.names[j]] = Entry(spec.names[j], None, spec.names[j], "ancillary")
+                frame.loc[spec.names[j], "pvalue"] = np.nan
     notes = []
     if ratios:
         exponentials = results.ratios(alpha, kind=None if ratios is True else ratios)
+        exponentials = exponentials[[entries[name].role != "ancillary" for name in exponentials.index]]
         frame.loc[exponentials.index, exponentials.columns], measure = exponentials, exponentials.columns.name
         plain = [
             name for name, entry in entries.items() if name not in exponentials.index and entry.role != "ancillary"
