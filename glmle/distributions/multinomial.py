@@ -40,6 +40,9 @@ class Multinomial(Distribution):
     def equation_names(self) -> tuple[str | None, ...]:
         return self.predictors
 
+    def ratio_of(self, predictor: int) -> str | None:
+        return self.ratio_name
+
     def prepare(self, response: Response) -> Array:
         """Whether each row has each predictor's level."""
         return 1.0 * (self.others[:, None] == response["y"])
