@@ -48,7 +48,7 @@ def refusals(name):
         refused |= {"deviance", "null_deviance"}
     if name not in CONTINUOUS:
         refused |= {"plot_survival", "plot_hazard"}
-    if MODELS[name][1] not in ("binary", "yes + no"):
+    if MODELS[name][1] not in ("binary", "yes + no", "grade", "choice"):
         refused.add("plot_calibration")
     if MODELS[name][1] != "count" or MODELS[name][0] is glmle.GLM:
         refused.add("plot_rootogram")

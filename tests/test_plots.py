@@ -111,6 +111,14 @@ def test_calibration_counts_trials(data):
     assert_allclose(ax.collections[0].get_segments()[0][:, 1], wilson)
 
 
+@pytest.mark.parametrize(("name", "response", "level"), [("ordered", "grade", 2), ("multinomial", "choice", "car")])
+def test_calibration_of_each_level(data, name, response, level):
+    fit = build(name, data, "g").fit()
+    shares = (data[response] == level).groupby(fit.predict()[level]).mean()
+
+    assert_allclose(drawn(fit.plot_calibration(), f"outcome={level}"), [shares.index, shares])
+
+
 def test_the_rootogram_hangs_observed_counts_from_expected_ones(data):
     data = data[data["count"] > 0]
     fit = build("poisson", data, freq_weights="f").fit()

@@ -106,17 +106,14 @@ class FollowUp(NamedTuple):
         return edges, np.bincount(periods, self.weights[self.died], len(edges) - 1) / exposure
 
 
-def calibration(fit: Fit, part: Part, bins: int) -> tuple[Array, Array, Array]:
-    """For each bin of predicted probabilities: their mean, the share of successes, and the effective sample size."""
-    rows, quantity = part.rows, quantities(fit.spec, "mean", {})[0]
-    with np.errstate(all="ignore"):
-        predicted = for_each_row(quantity.value(etas_of(fit, rows), {}), rows.size)
+def calibration(rows: Rows, predicted: Array, observed: Array, bins: int) -> tuple[Array, Array, Array]:
+    """For each bin of predicted probabilities: their mean, the observed share, and the effective sample size."""
     codes, trials = quantile_bins(predicted, bins), rows.response.get("size", 1.0)
     weights = weights_of(rows) * trials
     totals = np.bincount(codes, weights)
     squares = np.bincount(codes, weights**2 / trials / (1 if rows.counts is None else rows.counts))
-    means = (np.bincount(codes, weights * each) / totals for each in (predicted, rows.response["y"]))
-    return (*means, totals**2 / squares)  # type: ignore[return-value]
+    mean, share = (np.bincount(codes, weights * each) / totals for each in (predicted, observed))
+    return mean, share, totals**2 / squares
 
 
 def count_frequencies(fit: Fit, part: Part, edges: Array) -> tuple[Array, Array]:

@@ -105,26 +105,36 @@ def residuals(linear: Array, values: Array, name: str, kind: str, series: list[S
 
 
 def _mean_range(fit: Fit, series: list[Series]) -> Any:
-    """The bounds of the mean, if the response is a single number."""
+    """The bounds of the mean, if the distribution has one."""
     distribution = fit.spec.distribution
     known = "mean" in distribution.quantities and "y" in series[0].part.rows.response
-    known = known and not distribution.outcomes
     return distribution.quantity_range("mean", {}) if known else None
 
 
-def calibration(fit: Fit, series: list[Series], bins: int, alpha: float, ax: Any) -> Any:
+def calibration(fit: Fit, series: list[Series], predict: Any, outcome: Any, bins: int, alpha: float, ax: Any) -> Any:
+    """A response with several levels has a series for each, unless `outcome` picks one."""
     check_alpha(alpha)
+    levels = fit.spec.distribution.outcomes
     if _mean_range(fit, series) != (0, 1):
-        raise DataError("plot_calibration is for models of a binary response or a proportion.")
+        raise DataError("plot_calibration is for models of a binary response, a proportion, or a choice of levels.")
     if not isinstance(bins, int | np.integer) or bins < 1:
         raise DataError(f"bins must be a positive whole number, not {bins!r}.")
+    chosen = levels if levels and outcome is None else [outcome]
+    drawing.series_colors(None, len(chosen) * len(series), "Calibration for every outcome")
     ax = drawing.axes(ax, "Predicted probability", "Observed share")
-    for each in series:
-        predicted, share, size = curves.calibration(fit, each.part, bins)
-        (line,) = ax.plot(predicted, share, "o", color=each.color, label=each.label)
-        if fit.spec.distribution.is_discrete:
-            ax.vlines(predicted, *proportion_confint(share * size, size, alpha, "wilson"), color=line.get_color())
-    ax.axline((predicted[0], predicted[0]), slope=1, zorder=1, **drawing.GUIDE)
+    for level in chosen:
+        predicted = np.asarray(predict() if level is None else predict(outcome=level))
+        for each in series:
+            rows, label = each.part.rows, each.label
+            observed = rows.response["y"]
+            if levels:
+                observed = observed == levels.index(level)
+                label = ", ".join(filter(None, [label, drawing.literal(f"outcome={value_text(level)}")]))
+            mean, share, size = curves.calibration(rows, predicted[each.rows], observed, bins)
+            (line,) = ax.plot(mean, share, "o", color=each.color, label=label)
+            if fit.spec.distribution.is_discrete:
+                ax.vlines(mean, *proportion_confint(share * size, size, alpha, "wilson"), color=line.get_color())
+    ax.axline((mean[0], mean[0]), slope=1, zorder=1, **drawing.GUIDE)
     return drawing.finished(ax)
 
 

@@ -104,13 +104,16 @@ class Plots(Inference, RowWise):
         ax: Any = None,
         *,
         by: Any = None,
+        outcome: Any = None,
         label: Any = None,
         color: Any = None,
     ) -> Any:
-        """Plot the share of successes, with Wilson's interval, in bins of predicted probability. Returns the Axes."""
-        return plots.calibration(
-            self._fit, plots.split(self._fit, "plot_calibration", by, label, color), bins, alpha, ax
-        )
+        """Plot the share of successes, with Wilson's interval, in bins of predicted probability. Returns the Axes.
+
+        A response with several levels has a series for each, unless `outcome` picks one.
+        """
+        series = plots.split(self._fit, "plot_calibration", by, label, color)
+        return plots.calibration(self._fit, series, self.predict, outcome, bins, alpha, ax)
 
     def plot_rootogram(
         self, highest: int | None = None, ax: Any = None, *, label: Any = None, color: Any = None
