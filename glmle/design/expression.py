@@ -405,25 +405,6 @@ def _agree(together: Values, rows: Array, apart: Values) -> bool:
     return np.allclose(together[rows], apart, rtol=1e-9, atol=rounding, equal_nan=True)
 
 
-def stated_contrast(text: str, scope: Any) -> tuple[Any, Any]:
-    """The contrast and the levels that a factor gives to C(), or None for each."""
-    syntax = parse_expression(text)
-    if syntax.contrast is None:
-        return None, None
-    namespace = OPERATORS | {}
-    for identifier, name in syntax.contrast_names.items():
-        if name in scope and (name not in functions.FUNCTIONS or callable(scope[name]) == (identifier != name)):
-            namespace[identifier] = scope[name]
-        elif name in KNOWN or name == "_C":
-            namespace[identifier] = KNOWN.get(name, functions.Coding)
-    try:
-        _, contrast, levels = eval(syntax.contrast, namespace)
-        contrast = contrast() if any(contrast is each for each in functions.CONTRASTS.values()) else contrast
-    except Exception as error:
-        raise DataError(f"The contrast of {text} cannot be evaluated: {type(error).__name__}: {error}") from error
-    return contrast, levels.tolist() if isinstance(levels, np.ndarray) else levels
-
-
 def _no_column(name: Any, table: Table, text: str = "", paths: list[str] | None = None) -> DataError:
     columns = list(map(str, table.names))
     if odd := [each for each in columns if str(name) in each and each in text and written(each) not in text]:

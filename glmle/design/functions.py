@@ -6,7 +6,7 @@ import builtins
 import inspect
 from collections.abc import Callable
 from functools import cache, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,6 @@ from scipy import special
 from glmle.design import splines, transforms
 from glmle.design.operators import choose, counted, is_column, like, logical, truth
 from glmle.design.values import as_labels, plain_array, real_numbers
-
-
-class Coding(NamedTuple):
-    """The arguments of patsy's C()."""
-
-    data: Any
-    contrast: Any = None
-    levels: Any = None
 
 
 def _inner_factor(data: Any, contrast: Any = None, levels: Any = None) -> Any:
@@ -104,23 +96,6 @@ def _elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: function(counted(x))
 
 
-def _treatment(n: Any = None, base: int = 1) -> Any:
-    return _ByPosition(base - 1)
-
-
-class _ByPosition:
-    """R's `contr.treatment`, whose reference is given by its position even where the levels are numbers."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-    def code_with_intercept(self, levels: Any) -> Any:
-        return patsy.builtins.Treatment().code_with_intercept(levels)
-
-    def code_without_intercept(self, levels: Any) -> Any:
-        return patsy.builtins.Treatment(levels[self.position]).code_without_intercept(levels)
-
-
 _NUMPY = ["exp", "sqrt", "log1p", "log2", "log10", "expm1", "floor", "trunc", "sign", "sin", "cos", "tan", "tanh"]
 
 # Each of these treats every row alone, given what it has learnt, and passes on a missing value that it depends on.
@@ -174,19 +149,8 @@ ROW_WISE: dict[str, Any] = {
 # These give a missing value by design, as for a value outside every interval.
 MAKES_MISSING = {"NA", "cut", "factor", "ordered"}
 
-CONTRASTS: dict[str, Any] = {
-    **{
-        name: getattr(patsy.builtins, name)
-        for name in ("Treatment", "Sum", "Poly", "Helmert", "Diff", "ContrastMatrix")
-    },
-    "contr.treatment": _treatment,
-    "contr.sum": lambda n=None: patsy.builtins.Sum(),
-    "contr.helmert": lambda n=None: patsy.builtins.Helmert(),
-    "contr.poly": lambda n=None: patsy.builtins.Poly(),
-}
 FUNCTIONS: dict[str, Any] = {
     **ROW_WISE,
-    **CONTRASTS,
     "c": _combine,
     "seq": _sequence,
     "mean": _summary(pd.Series.mean),

@@ -27,7 +27,12 @@ class Variable:
 
     expression: Expression
     # "needed": missing drops the row. "open": missing and infinite have a meaning. "limit": missing is refused.
+    # "censored": as "needed", but an infinite value may lie beyond a limit.
     role: str = "needed"
+
+    @property
+    def drops_missing(self) -> bool:
+        return self.role in ("needed", "censored")
 
 
 @dataclass
@@ -134,11 +139,13 @@ def chosen_rows(subset: Expression, table: Table, learn: bool) -> Table:
     return table.take(np.flatnonzero(~left_out))
 
 
-def _check_range(reading: Reading, key: str) -> None:
+def _check_range(reading: Reading, key: str, may_be_infinite: bool) -> None:
     values = reading.values[key]
     if isinstance(values, Labels) or not np.size(values):
         return
     sizes = np.abs(values) if np.ndim(values) < 2 else np.abs(values).max(axis=1)
+    if may_be_infinite:
+        sizes = np.where(np.isinf(sizes), 0.0, sizes)
     reading.refuse(np.isinf(sizes), key, "is infinite")
     reading.refuse(sizes > LARGEST, key, f"exceeds {LARGEST:g}", "Change its units.")
     if 0 < np.max(sizes) < SMALLEST:
@@ -184,7 +191,7 @@ def read(
     gaps: dict[str, Array] = {}
     for key, variable in variables.items():
         expression = variable.expression
-        if variable.role != "needed":
+        if not variable.drops_missing:
             continue
         if not expression.bare:
             for name, gap in _gaps_of(expression, table, reading.values.get(key)).items():
@@ -193,8 +200,8 @@ def read(
             gaps[expression.text] = found
     explained = np.logical_or.reduce(list(gaps.values())) if gaps else np.False_
     for key in unusual:
-        expression, role = variables[key].expression, variables[key].role
-        if not expression.bare and role == "needed" and (found := missing_in(reading.values[key])) is not None:
+        expression, drops = variables[key].expression, variables[key].drops_missing
+        if not expression.bare and drops and (found := missing_in(reading.values[key])) is not None:
             new = found & ~explained
             if new.any() and (isinstance(reading.values[key], Labels) or not expression.made_invalid(table)):
                 gaps[expression.text] = new
@@ -232,7 +239,7 @@ def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool =
         if variable.role == "limit":
             advice = "Write np.inf or -np.inf for a row with no limit."
             reading.refuse(missing is not None and missing, key, "is missing", advice)
-        elif variable.role == "needed":
+        elif variable.drops_missing:
             reading.refuse(missing is not None and missing, key, "is not a number")
-            _check_range(reading, key)
+            _check_range(reading, key, may_be_infinite=variable.role == "censored")
     return reading

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
-from glmle.design.expression import Expression, Labelled, stated_contrast
+from glmle.design.contrasts import stated_contrast
+from glmle.design.expression import Expression, Labelled
 from glmle.design.layout import LEVEL, Kind, Layout, lay_out
 from glmle.design.matrix import for_each_row
 from glmle.design.mistakes import refuse_mistyped
@@ -36,6 +37,7 @@ class Seen(NamedTuple):
     levels: list[Any] | None
     declared: list[Any] | None = None
     width: int = 1
+    ranked: bool = False
 
     @classmethod
     def of(cls, values: Values) -> Seen:
@@ -43,7 +45,7 @@ class Seen(NamedTuple):
             return cls(None, None, values.shape[1] if np.ndim(values) == 2 else 1)
         if values.is_boolean and not values.ordered:
             return cls([False, True])
-        return cls(values.used(), values.levels if values.ordered else None)
+        return cls(values.used(), values.levels if values.ordered else None, ranked=values.ranked)
 
     @classmethod
     def merged(cls, name: str, views: Sequence[Seen]) -> Seen:
@@ -56,7 +58,7 @@ class Seen(NamedTuple):
             return first
         used = {level for view in views for level in view.levels or ()}
         if first.declared is not None and all(view.declared == first.declared for view in views):
-            return cls([level for level in first.declared if level in used], first.declared)
+            return cls([level for level in first.declared if level in used], first.declared, ranked=first.ranked)
         return cls(sorted_levels(list(used)))
 
 
@@ -193,7 +195,7 @@ class Recipe:
     def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen], scope: Any) -> None:
         kinds = {}
         for name in {name for each in terms for term in each for name in term}:
-            contrast, stated = stated_contrast(name, scope)
+            contrast, stated = stated_contrast(name, scope, seen[name].ranked)
             levels = seen[name].levels if stated is None else stated
             if levels and seen[name].declared is None and not self.variables[name].expression.is_factor:
                 refuse_mistyped(name, levels)

@@ -56,6 +56,9 @@ class Translation:
             unpacks = token.text in ("*", "**") and not after_value
             if token.kind == "name" and following.text == "=":
                 pieces.append(self._take().text.replace(".", "_") + "_" * keyword.iskeyword(token.text))
+            elif token.text == "," and pieces[-1:] == [","] and closer == ")":
+                # R may leave an argument out.
+                pieces += ["None", self._take().text]
             elif token.text in (",", "=", ":") or opens_lambda or joins or unpacks:
                 pieces.append(self._take().text)
                 after_value, in_lambda = False, opens_lambda or (in_lambda and token.text != ":")

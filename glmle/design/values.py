@@ -32,6 +32,8 @@ class Labels:
     levels: list[Any]
     # Whether the order of the levels is the user's, as in a pandas Categorical.
     ordered: bool = False
+    # Whether that order also ranks them, as in an ordered Categorical.
+    ranked: bool = False
 
     @property
     def is_boolean(self) -> bool:
@@ -54,7 +56,7 @@ Values: TypeAlias = Any  # Floats, with one or two dimensions or none, or Labels
 
 def take_values(values: Values, rows: Array | slice) -> Values:
     if isinstance(values, Labels):
-        return Labels(take_rows(values.codes, rows), values.levels, values.ordered)
+        return Labels(take_rows(values.codes, rows), values.levels, values.ordered, values.ranked)
     return take_rows(values, rows)
 
 
@@ -179,7 +181,7 @@ def as_labels(raw: Any, name: str) -> Labels:
         if len(raw.categories) > MOST_COLUMNS:
             raw = raw.remove_unused_categories()
             _refuse_identifier(name, len(raw.categories))
-        return Labels(raw.codes.astype(np.intp), raw.categories.tolist(), ordered=True)
+        return Labels(raw.codes.astype(np.intp), raw.categories.tolist(), ordered=True, ranked=bool(raw.ordered))
     if raw.dtype.kind == "b":
         codes = raw.astype(np.intp) if isinstance(raw, np.ndarray) else np.nan_to_num(as_floats(raw), nan=-1)
         return Labels(codes.astype(np.intp, copy=False), [False, True])

@@ -91,7 +91,7 @@ def cluster_squares(fit: Fit, parts: Partitions[Part], grouping: Grouping | None
     return sums.to_numpy().T @ sums.to_numpy(), len(sums)
 
 
-def cluster_meat(fit: Fit, bread: Array, groups: Any = None, fix: bool = True) -> Meat:
+def cluster_meat(fit: Fit, bread: Array, groups: Any = None, fix: bool = True, use_correction: bool = True) -> Meat:
     """For several ways, the meat of each, less those of their pairs, plus those of their triples, and so on."""
     if groups is None:
         raise DataError("Cluster errors need groups=, a column name or one label for each row.")
@@ -103,9 +103,10 @@ def cluster_meat(fit: Fit, bread: Array, groups: Any = None, fix: bool = True) -
             squares, count = cluster_squares(fit, parts, Grouping.crossing(*chosen))
             if count < 2:
                 raise DataError(f"Cluster errors need at least two clusters, but {chosen[0].name or 'groups'} has one.")
-            meat += (-1) ** (size + 1) * count / (count - 1) * squares
+            meat += (-1) ** (size + 1) * (count / (count - 1) if use_correction else 1) * squares
             counts.append(count)
     description = "; ".join(f"{way.name}, " * bool(way.name) + f"{count} groups" for way, count in zip(ways, counts))
+    description += "" if use_correction else ", without G / (G - 1)"
     if len(ways) > 1 and fix:
         influence = fit.estimate.coordinates.transform @ bread
         if (((influence @ meat) * influence).sum(axis=1) < 0).any():

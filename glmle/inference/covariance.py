@@ -11,6 +11,7 @@ from scipy import sparse
 
 from glmle.algebra import LARGE
 from glmle.arrays import Array
+from glmle.design.recipe import option_key
 from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference.bootstrap import bootstrap
 from glmle.inference.clusters import cluster_meat
@@ -32,7 +33,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "HC2": (),
     "HC3": (),
     "robust": (),
-    "cluster": ("groups", "fix"),
+    "cluster": ("groups", "fix", "use_correction"),
     "survey": ("groups", "strata", "fpc", "lonely"),
     "HAC": ("maxlags",),
     "bootstrap": ("reps", "seed", "groups", "progress"),
@@ -146,6 +147,10 @@ def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
 
 def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
     """The covariance of one of `KINDS`. `own` is the model's own information, which is also the sandwich's bread."""
+    if kind is None and fit.spec.function is None and fit.spec.dataset.recipe.has("cluster"):
+        # The formula has cluster(), which is to give what survreg does.
+        groups = fit.spec.dataset.recipe.variables[option_key("cluster")].expression.text
+        kind, options = "cluster", {"groups": f"({groups})" if "+" in groups else groups, "use_correction": False}
     found = _of_kind(fit, own, check_request(kind, options), options)
     if found.kind not in MODEL_BASED:
         # Only one triangle is saved, and a loaded fit is to give the same digits.

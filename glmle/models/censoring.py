@@ -139,6 +139,8 @@ class CensoredOutcome(Outcome):
             reading.refuse(right == -np.inf, RIGHT, "is a right limit of -inf")
             y = _snapped(y, right, reading, key, RIGHT)
             above, y = y >= right, np.minimum(y, right)
+        if left is not None or right is not None:
+            reading.refuse(np.isinf(y), key, "is infinite, with no limit on that side,")
         if event is not None:
             advice = "Say which code is the event, as in event='status == 2'."
             reading.refuse((event != 0) & (event != 1), EVENT, "is neither 0 nor 1", advice)

@@ -162,6 +162,9 @@ class Censored(ContinuousModel):
         if len(inputs.recipe.response) == 2:
             for key in inputs.recipe.response:
                 inputs.recipe.variables[key].role = "open"
+        elif inputs.recipe.has("left") or inputs.recipe.has("right"):
+            # The logarithm of a zero is below any left limit.
+            inputs.recipe.variables[inputs.recipe.response[0]].role = "censored"
 
 
 class Tobit(Censored):

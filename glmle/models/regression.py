@@ -13,6 +13,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Dataset, Outcome
 from glmle.design.equation import Equation
+from glmle.design.expression import Labelled
 from glmle.design.extracts import fitted_rows, without_rows
 from glmle.design.formula import Formula, Term
 from glmle.design.matrix import Block
@@ -107,8 +108,11 @@ class Regression(Model):
             raise DataError(f"{name} has no random terms, such as {side.random[0].text}.")
         if side.strata:
             raise DataError(f"{name} has no scale for strata({', '.join(side.strata)}) to vary.")
-        if side.clusters:
-            raise DataError("cluster() is not available; fit with cov_type='cluster'.")
+        if len(side.clusters) > 1:
+            raise DataError("A formula has one cluster(). For more, fit with cov_type='cluster' and groups='a + b'.")
+        for text in side.clusters:
+            # The labels are read when the covariance is. Until then, all that matters is which rows have one.
+            inputs.add_option("cluster", Labelled(text, f"ifelse(is.na({text}), NA, 1)"))
         if not formula.response:
             raise DataError(f"The formula {formula.text!r} has no response on its left.")
         if (survival := read_surv(formula.left)) is not None:

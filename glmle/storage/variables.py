@@ -10,7 +10,7 @@ from glmle.design.expression import Expression
 from glmle.design.reading import Variable
 
 # What a missing value does, by the variable's role.
-MISSING = {"needed": "drop", "open": "open", "limit": "refuse"}
+MISSING = {"needed": "drop", "open": "open", "limit": "refuse", "censored": "drop or censor"}
 
 # The attributes of patsy's transforms, with the names under which they are saved. Our own learn under those names.
 PATSYS = {
