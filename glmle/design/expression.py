@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmle.arrays import Array
 from glmle.design import functions, operands, vocabulary
 from glmle.design.functions import KNOWN
+from glmle.design.independence import treats_rows_alone
 from glmle.design.operands import FLOATS, INTEGERS, NUMBERS
 from glmle.design.operators import COMPARED, OPERATORS
 from glmle.design.syntax import Step, Syntax, parse_expression
@@ -23,9 +23,6 @@ from glmle.design.tokens import written
 from glmle.design.transforms import PatsyTransform, Transform
 from glmle.design.values import Labels, Values, as_values, is_duration, is_time, plain_array
 from glmle.errors import DataError, suggestion
-
-# To test a function for reading other rows, the rows are dealt into this many pieces, again and again.
-PIECES = 16
 
 
 @dataclass
@@ -241,12 +238,9 @@ class Expression:
 
     def _values(self, table: Table, name: Any) -> Any:
         values = table.values(name)
-        if name in self.categories:
-            return operands.as_fitted(values, name, self.categories[name])
-        if self.times.get(name) == "date" and pd.api.types.infer_dtype(values) == "string":
-            with suppress(ValueError):
-                return pd.to_datetime(values, format="ISO8601").array
-        return values
+        if name in self.times and pd.api.types.infer_dtype(values) == "string":
+            raise DataError(f"{name} is text, but was a {self.times[name]} in the fitted data. Convert it first.")
+        return operands.as_fitted(values, name, self.categories[name]) if name in self.categories else values
 
     def _run(self, table: Table, way: str, learn: bool = False, on_transform: Callable[..., Any] | None = None) -> Any:
         for value in self.scope.values():
@@ -373,36 +367,12 @@ class Expression:
             return False
         if None not in verdicts and all(each is np or pd.api.types.is_scalar(each) for each in self.scope.values()):
             return True
-        try:
-            together = self.evaluate(table)
-            return all(_agree(together, rows, self.evaluate(table.take(rows))) for rows in _pieces(together))
-        except DataError:
-            return False
+        return treats_rows_alone(self.evaluate, table, list(self.columns))
 
     def _verdict(self, step: Step) -> bool | None:
         if self._is_ours(step):
             return step.name in functions.ROW_WISE or step.name == "c" or None
         return None if step.kind == "function" else vocabulary.is_row_wise(step.kind, step.name)
-
-
-def _pieces(values: Values) -> Iterator[Array]:
-    """Sets of rows such that any two rows are parted by some set. Some span the values, and some hold few of them."""
-    keys = values.codes if isinstance(values, Labels) else values.reshape(len(values), -1)[:, 0]
-    rows, size, stride = np.argsort(keys, kind="stable")[::-1], len(keys), 1
-    while stride < size:
-        piece = np.arange(size) // stride % PIECES
-        yield from (rows[piece == k] for k in range(piece.max() + 1))
-        stride *= PIECES
-    yield from rows[[0, size // 2, -1], None]
-
-
-def _agree(together: Values, rows: Array, apart: Values) -> bool:
-    if isinstance(together, Labels):
-        return isinstance(apart, Labels) and bool((apart.recoded(together.levels) == together.codes[rows]).all())
-    if np.shape(apart) != together[rows].shape:
-        return False
-    rounding = 1e-13 * np.max(np.abs(apart), where=np.isfinite(apart), initial=0)
-    return np.allclose(together[rows], apart, rtol=1e-9, atol=rounding, equal_nan=True)
 
 
 def _no_column(name: Any, table: Table, text: str = "", paths: list[str] | None = None) -> DataError:

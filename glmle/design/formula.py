@@ -242,6 +242,8 @@ class _Expansion:
         intercept = left.intercept if right.intercept is None else right.intercept
         if operator == "+":
             return _Terms(_extended(left.terms, right.terms.values()), intercept)
+        if self.is_update and operator == "*" and not left.terms:
+            return _Terms(right.terms, intercept)
         if left.intercept or right.intercept or not left.terms or not right.terms:
             raise unreadable(self.text, f"the intercept cannot be an operand of {operator}. Write arithmetic in I().")
         lefts, rights = list(left.terms.values()), list(right.terms.values())

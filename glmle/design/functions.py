@@ -14,7 +14,7 @@ import patsy.builtins
 from scipy import special
 
 from glmle.design import splines, transforms
-from glmle.design.operators import choose, counted, is_column, like, logical, truth
+from glmle.design.operators import choose, counted, floated, is_column, like, logical, truth
 from glmle.design.values import as_labels, plain_array, real_numbers
 
 
@@ -39,7 +39,7 @@ def _sequence(from_: Any = 1, to: Any = None, by: Any = None, length_out: int | 
 
 
 def _log(x: Any, base: Any = None) -> Any:
-    return np.log(counted(x)) if base is None else np.log(counted(x)) / np.log(base)
+    return np.log(floated(x)) if base is None else np.log(floated(x)) / np.log(base)
 
 
 def _round(x: Any, digits: int | None = None) -> Any:
@@ -48,7 +48,7 @@ def _round(x: Any, digits: int | None = None) -> Any:
 
 def _parallel(strict: Callable[..., Any], lenient: Callable[..., Any]) -> Callable[..., Any]:
     def extreme(*values: Any, na_rm: bool = False) -> Any:
-        return reduce(lenient if na_rm else strict, map(counted, values))
+        return reduce(lenient if na_rm else strict, map(floated, values))
 
     return extreme
 
@@ -93,7 +93,7 @@ def _interaction(*factors: Any, sep: str = ".", drop: bool = True) -> Any:
 
 
 def _elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: function(counted(x))
+    return lambda x: function(floated(x))
 
 
 _NUMPY = ["exp", "sqrt", "log1p", "log2", "log10", "expm1", "floor", "trunc", "sign", "sin", "cos", "tan", "tanh"]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.values import as_floats, plain_array
+from glmle.design.values import LARGEST_EXACT, as_floats, is_time, plain_array
 
 # While this holds a list, it collects the two sides of each comparison.
 COMPARED: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("compared", default=None)
@@ -56,6 +56,14 @@ def counted(value: Any) -> Any:
     return like(as_floats(plain_array(value)), value)
 
 
+def floated(value: Any) -> Any:
+    """A column of booleans, nullable numbers or Python's integers as floats, in which NaN is the missing value."""
+    if not is_column(value) or value.dtype == np.float64:
+        return value
+    values = plain_array(value)
+    return like(as_floats(values), value) if values.dtype.kind in "biuf" else value
+
+
 def _both(left: Any, right: Any) -> Any:
     (true, false), (other_true, other_false) = truth(left), truth(right)
     return _verdict(true & other_true, false | other_false, left, right)
@@ -80,7 +88,7 @@ def choose(test: Any, yes: Any, no: Any) -> Any:
     true, false = truth(test)
     branches = [plain_array(each) for each in (yes, no)]
     # NA is a float, but takes the kind of the other branch.
-    kinds = {each.dtype.kind for each in branches if each.ndim or not pd.isna(each)}
+    kinds = {"M" if is_time(each) else each.dtype.kind for each in branches if each.ndim or not pd.isna(each)}
     if kinds <= set("biuf"):
         gaps = (true == false).any() or any(pd.isna(each).any() for each in branches if each.ndim or pd.isna(each))
         if not gaps and all(isinstance(each, np.ndarray) for each in branches):
@@ -173,14 +181,34 @@ def _range(first: Any, last: Any) -> Array:
     return first + step * np.arange(int(abs(last - first) + 1e-10) + 1)
 
 
-def _counting(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: function(*map(counted, operands))
+def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    def compute(*operands: Any) -> Any:
+        result = function(*map(counted, operands))
+        if is_column(result) and result.dtype == object and (numbers := floated(result)) is not result:
+            # Large integers are Python's own only for as long as floats would round them.
+            return result if (np.abs(numbers) >= LARGEST_EXACT).any() else numbers
+        return result
+
+    return compute
+
+
+def _remainder(left: Any, right: Any) -> Any:
+    if is_column(left) and left.dtype == np.float64 and (np.abs(left) > LARGEST_EXACT).any():
+        raise ValueError("floats of that size have lost their last digits, so they have no remainder")
+    return left % right
+
+
+def _on_floats(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    return function(*map(floated, arguments), **keywords)
 
 
 OPERATORS: dict[str, Any] = {
-    "_add": _counting(operator.add),
-    "_subtract": _counting(operator.sub),
-    "_negate": _counting(operator.neg),
+    "_add": _arithmetic(operator.add),
+    "_subtract": _arithmetic(operator.sub),
+    "_negate": _arithmetic(operator.neg),
+    "_remainder": _arithmetic(_remainder),
+    "_quotient": _arithmetic(operator.floordiv),
+    "_on_floats": _on_floats,
     "_and": _both,
     "_or": _either,
     "_not": _opposite,

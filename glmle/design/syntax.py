@@ -14,6 +14,7 @@ from glmle.design.translation import Translation
 from glmle.errors import DataError
 
 _ARITHMETIC = {ast.Add: "_add", ast.Sub: "_subtract", ast.BitAnd: "_and", ast.BitOr: "_or"}
+_ARITHMETIC |= {ast.Mod: "_remainder", ast.FloorDiv: "_quotient"}
 _UNARY = {ast.Invert: "_not", ast.Not: "_not", ast.USub: "_negate"}
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _REPEATED = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -174,6 +175,8 @@ class _Rewriter(ast.NodeTransformer):
             function = self.visit(function)
         elif (kind, name) == ("numpy", "where") and len(node.args) == 3:
             function = ast.Name("_choose", ast.Load())
+        elif kind == "numpy" and name in vocabulary.EXTREMES:
+            function, node.args = ast.Name("_on_floats", ast.Load()), [function, *node.args]
         elif name in vocabulary.COMPARING and isinstance(function, ast.Attribute):
             self.compares = True
             function, node.args = ast.Name("_comparing", ast.Load()), [function.value, ast.Constant(name), *node.args]

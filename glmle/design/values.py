@@ -133,6 +133,8 @@ def as_days(raw: Any) -> Array:
     flat, durations = raw.ravel() if isinstance(raw, np.ndarray) else raw, is_duration(raw)
     if raw.dtype == object:
         flat = pd.to_timedelta(flat) if durations else pd.to_datetime(flat, utc=True)
+    elif isinstance(raw.dtype, pd.ArrowDtype) and str(raw.dtype).startswith("date"):
+        flat = raw.astype("timestamp[s][pyarrow]")
     zero = np.timedelta64(0, "us") if durations else np.datetime64(0, "us")
     since = pd.Series(flat).to_numpy(dtype=zero.dtype, na_value=zero.dtype.type("NaT", "us")) - zero
     return (since / np.timedelta64(1, "D")).reshape(raw.shape)

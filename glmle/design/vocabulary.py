@@ -28,6 +28,8 @@ HANDLES_MISSING = _words(
 COMPARING = _words("eq ne lt le gt ge isin between cut digitize")
 CHOOSERS = _words("where mask select clip")
 
+# NumPy's functions that treat a missing value as they should only among floats.
+EXTREMES = _words("maximum minimum fmax fmin")
 # These give the position of a category.
 BY_CODE = _words("codes as.numeric as.double as.integer")
 
