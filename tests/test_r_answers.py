@@ -15,6 +15,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmle
+from glmle.optimize.request import Request
+from glmle.optimize.solve import solve
 
 FOLDER = Path(os.environ.get("GLMLE_R_ANSWERS", Path(__file__).parent / "r"))
 GLMS, CENSORED, FLEXIBLE = (
@@ -124,12 +126,14 @@ def test_generalised_gamma_and_gompertz_fits_are_flexsurvs(case):
     model = glmle.Censored.from_formula("lower + upper ~ x + g", data, dist=case["dist"], truncate_left=entry)
     try:
         fit = model.fit()
-    except glmle.NoEstimateError:
+    except glmle.NoEstimateError as error:
         # flexsurv fails, or stops somewhere on the way to an infinite q, where its own tails underflow.
-        with pytest.raises(glmle.ConvergenceError) as stopped:
-            model.fit(maxiter=120)
-        assert abs(stopped.value.trace["q"].iloc[-1]) > 5
-        assert answer is None or stopped.value.trace.iloc[-1, -1] > model.loglike(np.array(answer["coef"])) - 1e-6
+        side = {"+": 1, "-": -1}[re.search(r"q runs to (.)inf", str(error))[1]]
+        far = None
+        with np.errstate(all="ignore"):
+            for size in (4, 16, 50):
+                far = solve(model._spec.problem, Request(fixed={4: side * size}, start=far)).solution
+        assert answer is None or model.loglike(far) > model.loglike(np.array(answer["coef"])) - 1e-6
         return
 
     assert fit.llf == pytest.approx(answer["loglik"], abs=1e-8)

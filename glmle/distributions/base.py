@@ -39,6 +39,19 @@ class DeclaredLimit(NamedTuple):
     note: str
 
 
+class Degeneracy(NamedTuple):
+    """A predictor at whose infinite ends the law is no longer regular, so that a fit has no estimate there."""
+
+    predictor: int
+    name: str
+    # What the law becomes at -inf and at +inf.
+    ends: tuple[str, str]
+    advice: str
+
+    def describe(self, side: float) -> str:
+        return f"{self.name} runs to {side * np.inf:+}, where {self.ends[int(side > 0)]}"
+
+
 class Counterpart(NamedTuple):
     """The GLM nearest to a distribution, for comparison."""
 
@@ -110,6 +123,8 @@ class Distribution(ABC):
     # The limits at which a maximum may lie, though no row's likelihood need rise towards them.
     limits: tuple[DeclaredLimit, ...] = ()
 
+    degeneracy: Degeneracy | None = None
+
     @property
     def name(self) -> str:
         """What messages call it. Two distributions of one name are the same law."""
@@ -137,6 +152,11 @@ class Distribution(ABC):
         return [] if self.is_opaque else sorted(spreads | {limit.predictor for limit in self.limits})
 
     @property
+    def restrained(self) -> list[int]:
+        """The predictors in which a long step could leap to where the likelihood is flat."""
+        return [a for a, role in enumerate(self.roles) if role == "spread" or a in self.fading]
+
+    @property
     def equation_names(self) -> tuple[str | None, ...]:
         """For each predictor, what its parameters' names start with."""
         return (None, *self.predictors[1:])
@@ -149,6 +169,10 @@ class Distribution(ABC):
     def nests(self, name: str) -> str | None:
         """Whether the law of that name is a special case "inside" this one, on its "edge", or neither."""
         return "inside" if name == self.name else None
+
+    def embed(self, name: str, etas: Etas) -> Etas:
+        """The predictors at which it is the nested law of that name with `etas`. Any left out are 0."""
+        return etas
 
     def ratio_of(self, predictor: int) -> str | None:
         """`ratio_name` for the equation of any predictor."""

@@ -13,6 +13,7 @@ from glmle.design.rows import Rows
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Point, Problem, row_derivatives
 from glmle.optimize.boundary import NEAREST, follow_barrier, nearness
+from glmle.optimize.degeneracy import looking_outwards, refuse_runaway
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.infinite import declared_limit, fading_limit, held_in, solve_limit
 from glmle.optimize.newton import DRIFT, MOST_ITERATIONS, Newton
@@ -54,6 +55,8 @@ def solve(problem: Problem, request: Request) -> Estimate:
         estimate = _first_maximum(likelihood, request, pilot, search=several and request.search)
     if request.search and (several or (request.firth and is_weak(estimate))):
         estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request)) or estimate
+    if request.search and problem.distribution.degeneracy and estimate.limit is None:
+        estimate = looking_outwards(likelihood, estimate, request, partial(solve, problem))
     for limit in problem.distribution.limits if request.search and estimate.limit is None else ():
         estimate = declared_limit(likelihood, limit, estimate, request, solve) or estimate
         if estimate.limit is not None:
@@ -130,6 +133,8 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
         scope: Scope = "near" if arrived or not (ended or confined) else "all"
         if not request.firth and (limit := _limit_ahead(likelihood, ascent, scope, ended, request)):
             return limit
+        if not arrived and request.maxiter is None:
+            refuse_runaway(likelihood, ascent.point.theta, ended)
         if confined and not arrived and (status != "running" or ascent.iterations < maxiter):
             return _solve_confined(likelihood, ascent)
         if status == "flat" and not arrived and distribution.has_maximum_unless_separated:

@@ -78,11 +78,7 @@ def steps_for(likelihood: Likelihood) -> Steps:
     distribution, last = problem.distribution, coordinates.bases[-1]
     if len(coordinates.bases) == 1:
         return Steps()
-    roles, fading = distribution.roles, distribution.fading
-    restrained = [
-        (coordinates.bases[a].gram, coordinates.slices[a])
-        for a in coordinates.firsts
-        if roles[a] == "spread" or a in fading
-    ]
+    wary = distribution.restrained
+    restrained = [(coordinates.bases[a].gram, coordinates.slices[a]) for a in coordinates.firsts if a in wary]
     has_one_scale = len(last.free) == len(last.origin) == 1 and problem.columns[-1].intercept == 0
     return (OlsenSteps if has_one_scale and distribution.is_location_scale else ShortSteps)(restrained)

@@ -75,6 +75,12 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
         notes.append(
             "The maximum is on the boundary of the domain. Wald errors that fail there are NaN; use a profile."
         )
+    gains = [-gap for gap in estimate.rivals if -np.inf < gap < 0]
+    if gains and (degeneracy := spec.distribution.degeneracy):
+        notes.append(
+            f"This is the highest maximum at a finite {degeneracy.name}. The log-likelihood is higher still, by "
+            f"{max(gains):.2g} or more, as {degeneracy.name} runs to infinity, where no estimate exists."
+        )
     if estimate.penalty is not None:
         notes.append("The estimates maximise Firth's penalised likelihood; the log-likelihood is shown unpenalised.")
     if estimate.surface is not None:

@@ -32,6 +32,7 @@ class CensoredDistribution(Distribution):
         self.predictors = law.predictors
         self.multimodal = law.multimodal
         self.is_location_scale = law.predictors[-1] == "log_scale"
+        self.degeneracy = law.degeneracy
         self.takes_exposure = law.positive
         self.ratio_name = "hazard ratio" if law.direction < 0 else "time ratio" if law.positive else None
         self.quantities = quantities.QUANTITIES + ("rmst",) * law.positive
@@ -40,6 +41,17 @@ class CensoredDistribution(Distribution):
     def name(self) -> str:
         df = getattr(getattr(self.law, "standard", None), "df", None)
         return self.law.name + ("" if df is None else f"({df:g})")
+
+    @property
+    def fading(self) -> list[int]:
+        return [a for a, name in enumerate(self.predictors) if name.startswith("log_")]
+
+    @property
+    def restrained(self) -> list[int]:
+        return [a for a in range(1, len(self.predictors)) if a not in self.law.dimensional]
+
+    def embed(self, name: str, etas: Etas) -> Etas:
+        return self.law.embed(name, etas)
 
     def nests(self, name: str) -> str | None:
         return "inside" if name in self.law.special_cases else super().nests(name)
@@ -163,7 +175,8 @@ class CensoredDistribution(Distribution):
                 raise DataError(
                     "Deviance residuals are not defined under truncation, where a row may have no best fit."
                 )
-            return np.sign(working) * np.sqrt(2 * np.maximum(self._saturated(response, etas)[1] - fit.value, 0.0))
+            shortfall = np.maximum(self._saturated(response, etas)[1] - fit.value, 0.0)
+            return law.direction * np.sign(working) * np.sqrt(2 * shortfall)
 
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
         floor, _, _, ceiling = self._window(response)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Etas
+from glmle.distributions.base import Degeneracy, Etas
 from glmle.distributions.continuous import incomplete_gamma
 from glmle.distributions.continuous.law import POSITIVE, REAL, NaturalParameters
 from glmle.distributions.continuous.location import LocationLaw
@@ -142,6 +142,19 @@ class GeneralisedGamma(LocationLaw):
     light_tails = (False, False)
     special_cases = ("weibull", "lognormal", "gamma", "exponential")
     without_mean = "q * scale of -1 or less"
+    degeneracy = Degeneracy(
+        2,
+        "q",
+        ("responses start abruptly at a threshold", "responses end abruptly at a threshold"),
+        "These data cannot support a third parameter; compare dist='weibull', 'lognormal' and 'gamma'.",
+    )
+
+    def embed(self, name: str, etas: Etas) -> Etas:
+        if name == "gamma":
+            return etas[0], -etas[1] / 2, np.exp(-etas[1] / 2)
+        if name == "exponential":
+            return etas[0], 0.0, 1.0
+        return (*etas, 1.0) if name == "weibull" else etas
 
     def log_density(self, position: Array, etas: Etas) -> Derivatives:
         w, q = _arguments(position, etas)

@@ -84,6 +84,10 @@ class Gompertz(Law):
     special_cases = ("exponential",)
     without_mean = "a negative shape, under which some rows never have the event"
     horizon = 1e150
+    dimensional = (1,)
+
+    def embed(self, name: str, etas: Etas) -> Etas:
+        return [-etas[0]] if name == "exponential" else etas
 
     def log_density(self, position: Array, etas: Etas) -> Derivatives:
         time = np.exp(position)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Etas
+from glmle.distributions.base import Degeneracy, Etas
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.rowwise import in_chunks
 
@@ -44,6 +44,11 @@ class Law(ABC):
     # The names of the laws that it becomes when some predictors are held.
     special_cases: tuple[str, ...] = ()
 
+    degeneracy: Degeneracy | None = None
+
+    # The later predictors that are in units of the response, and so have no natural size.
+    dimensional: tuple[int, ...] = ()
+
     # When the law has no mean, in words.
     without_mean = ""
 
@@ -68,6 +73,10 @@ class Law(ABC):
     def axis_width(self, lower: Array, upper: Array) -> Array:
         """The distance between two responses' positions, which a difference of logarithms loses if they are close."""
         return np.log1p((upper - lower) / lower) if self.positive else upper - lower
+
+    def embed(self, name: str, etas: Etas) -> Etas:
+        """The predictors at which it is one of its special cases. Any left out are 0."""
+        return etas
 
     @abstractmethod
     def log_density(self, position: Array, etas: Etas) -> Derivatives:
