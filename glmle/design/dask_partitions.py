@@ -6,8 +6,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -65,7 +66,8 @@ class Progress:
             bar.close()
 
 
-class _Check(NamedTuple):
+@dataclass
+class _Check:
     """A step that looks at a partition, and passes it on."""
 
     look: Callable[[Any], None]

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
+from glmle.design.inspection import inspect_columns
 from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
-from glmle.design.mistakes import look_at, refuse_comparisons
 from glmle.design.partitions import Partitions
 from glmle.design.probes import CHANGED, Probe, agree, checksum, fitted_probe, own_code
 from glmle.design.reading import Reading, finish
-from glmle.design.recipe import Recipe, Seen, option_key, require_row_wise
+from glmle.design.recipe import Recipe, Seen, option_key
 from glmle.design.rows import Rows, Sample, add_up
 from glmle.design.table import Table
 from glmle.design.values import Values, take_values
@@ -138,7 +138,7 @@ class Dataset:
         if self.source is None:
             raise DataError("This needs the fitted data, which were removed or were on Dask when the fit was saved.")
         if isinstance(self.source, Table):
-            return Partitions([self.source], self.source.watch and self.source.watch.check)
+            return Partitions([self.source], self.source.watch.check if self.source.watch else None)
         return dask_tables(self.source, [*self.recipe.columns, *extra])
 
     def one_check(self) -> AbstractContextManager[None]:
@@ -151,35 +151,13 @@ class Dataset:
         tables = self.tables()
         # The columns were read a moment ago.
         check, tables.check = tables.check, None
-        self._inspect(tables)
+        if not self.in_memory:
+            self.recipe.learn_transforms(tables)
+        inspect_columns(self.recipe, tables, None if self.in_memory else self.source.dtypes)
         self._learn(tables, terms, scope)
         if self.incomplete:
             self.outcome.review_dropped(self)
         self.parts.check = check
-
-    def _inspect(self, tables: Partitions[Table]) -> None:
-        """Note the types of the columns, and refuse comparisons that are mistyped, before any row is left out."""
-        expressions, subset, local = self.recipe.expressions, self.recipe.subset, self.in_memory
-        if not local:
-            self.recipe.learn_transforms(tables)
-
-        def look(table: Table) -> list[tuple[Any, ...]]:
-            if subset is not None and not local:
-                require_row_wise(subset, table, "on Dask")
-            return [(*each.column_types(table), look_at(each.comparisons(table))) for each in expressions]
-
-        if not local and all(each.bare for each in expressions):
-            # The types alone are not worth a pass.
-            empty = {name: pd.Series(dtype=dtype) for name, dtype in self.source.dtypes.items()}
-            found = [look(Table.of(pd.DataFrame(empty)))]
-        else:
-            found = list(filter(None, tables.collect(lambda table: table.size and look(table))))
-        for expression, views in zip(expressions, zip(*found)):
-            expression.categories, expression.times, _ = views[0]
-            if len(views) > 1 and any(_differ(categories, expression.categories) for categories, _, _ in views):
-                raise DataError(f"{expression.text} reads categories that differ between partitions. Use categorize().")
-            if not expression.bare:
-                refuse_comparisons(expression.text, [each for *_, comparisons in views for each in comparisons])
 
     def _learn(self, tables: Partitions[Table], terms: Sequence[tuple[tuple[str, ...], ...]], scope: Any) -> None:
         recipe, outcome, local = self.recipe, self.outcome, self.in_memory
@@ -214,7 +192,7 @@ class Dataset:
         self.nobs, weight = add_up(each for each, _ in totals)
         self.mean_weight = weight / self.nobs
         if not local:
-            known = np.array([each for _, each in totals if each[0]])
+            known = np.array([each for _, each in totals if each is not None and each[0]])
             self.parts = self.parts.checked(lambda part: require_known(_fingerprint(recipe, part), known))
 
     def parts_with(self, extra: Iterable[str]) -> Partitions[Part]:
@@ -355,12 +333,6 @@ def _encoder(recipe: Recipe, outcome: Outcome) -> Callable[[Reading], Part]:
         return Part(reading, rows)
 
     return encode
-
-
-def _differ(first: dict[Any, Any], second: dict[Any, Any]) -> bool:
-    """Whether two partitions' categories differ, if only in their order."""
-    listed = [{name: dtype and dtype.categories.tolist() for name, dtype in each.items()} for each in (first, second)]
-    return listed[0] != listed[1]
 
 
 def _fingerprint(recipe: Recipe, part: Part) -> Array:

@@ -320,26 +320,24 @@ class Expression:
         COMPARED.reset(token)
         return compared
 
-    def column_types(self, table: Table) -> tuple[dict[Any, Any], dict[Any, str]]:
-        """The `categories` and `times` that these rows show."""
+    def categories_in(self, table: Table) -> dict[Any, Any]:
+        """Its `categories`, as these rows show them."""
         categories: dict[Any, Any] = {}
-        times = {}
-        for name in self.columns:
+        for name in () if self.bare else self.columns:
             dtype = table.column(name).dtype
-            if not self.bare and not isinstance(dtype, pd.CategoricalDtype):
+            if not isinstance(dtype, pd.CategoricalDtype):
                 categories[name] = None
-            elif not self.bare and (
-                dtype.ordered or any(step.name in vocabulary.BY_CODE for step in self.syntax.steps)
-            ):
+            elif dtype.ordered or any(step.name in vocabulary.BY_CODE for step in self.syntax.steps):
                 categories[name] = dtype
-            may_be_time = dtype.kind in "mM" or dtype == np.object_
-            if (
-                may_be_time
-                and not (self.bare and self.is_factor)
-                and is_time(values := plain_array(table.column(name)))
-            ):
+        return categories
+
+    def times_in(self, table: Table) -> dict[Any, str]:
+        """Its `times`, as these rows show them."""
+        times = {}
+        for name in () if self.bare and self.is_factor else self.columns:
+            if table.column(name).dtype.kind in "mMO" and is_time(values := plain_array(table.column(name))):
                 times[name] = "duration" if is_duration(values) else "date"
-        return categories, times
+        return times
 
     def made_invalid(self, table: Table) -> bool:
         """Whether its NaNs come from arithmetic, as in log(-1), and not by design, as in x.shift()."""

@@ -13,9 +13,9 @@ import pandas as pd
 import patsy.builtins
 from scipy import special
 
-from glmle.design import splines, transforms
+from glmle.design import factors, splines, transforms
 from glmle.design.operators import choose, counted, floated, is_column, like, logical, truth
-from glmle.design.values import as_labels, plain_array, real_numbers
+from glmle.design.values import plain_array, real_numbers
 
 
 def _inner_factor(data: Any, contrast: Any = None, levels: Any = None) -> Any:
@@ -77,21 +77,6 @@ def _as_logical(x: Any) -> Any:
     return like(logical(true, true == false), x)
 
 
-def _interaction(*factors: Any, sep: str = ".", drop: bool = True) -> Any:
-    """One factor, with a level for each combination that occurs."""
-    each = [as_labels(plain_array(factor), "interaction()") for factor in factors]
-    complete = np.all([labels.codes >= 0 for labels in each], axis=0)
-    # The first factor changes fastest.
-    cells, found = np.unique([labels.codes[complete] for labels in each[::-1]], axis=1, return_inverse=True)
-    names = [
-        sep.join(transforms.as_r_prints(labels.levels[code]) for labels, code in zip(each, cell[::-1]))
-        for cell in cells.T
-    ]
-    codes = np.full(len(complete), -1)
-    codes[complete] = found.ravel()
-    return like(pd.Categorical.from_codes(codes, names), *factors)
-
-
 def _elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: function(floated(x))
 
@@ -118,23 +103,23 @@ ROW_WISE: dict[str, Any] = {
     "pmin": _parallel(np.minimum, np.fmin),
     "pmax": _parallel(np.maximum, np.fmax),
     "cbind": lambda *columns: np.column_stack([real_numbers(column) for column in columns]),
-    "interaction": _interaction,
-    "strata": _interaction,
+    "interaction": factors.interaction,
+    "strata": factors.interaction,
     "is.na": pd.isna,
     "is.finite": lambda x: like(np.isfinite(real_numbers(x)), x),
     "as.numeric": _as_numeric,
     "as.double": _as_numeric,
     "as.integer": lambda x: np.trunc(_as_numeric(x)),
     "as.logical": _as_logical,
-    "as.character": transforms.as_character,
+    "as.character": factors.as_character,
     "as.Date": lambda x, format="ISO8601": pd.to_datetime(x, format=format),
-    "factor": transforms.Factor,
-    "as.factor": transforms.Factor,
-    "droplevels": transforms.Factor,
-    "ordered": transforms.OrderedFactor,
-    "as.ordered": transforms.OrderedFactor,
-    "relevel": transforms.Relevel,
-    "cut": transforms.Cut,
+    "factor": factors.Factor,
+    "as.factor": factors.Factor,
+    "droplevels": factors.Factor,
+    "ordered": factors.OrderedFactor,
+    "as.ordered": factors.OrderedFactor,
+    "relevel": factors.Relevel,
+    "cut": factors.Cut,
     "poly": transforms.Polynomial,
     "scale": transforms.Scale,
     "center": transforms.Center,

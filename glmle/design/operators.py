@@ -123,6 +123,10 @@ def _note(left: Any, right: Any) -> None:
 
 def _compare(name: str, left: Any, right: Any) -> Any:
     _note(left, right)
+    if isinstance(left, pd.Series) and left.dtype == np.float64 and type(right) in (int, float):
+        # The commonest case, without pandas' overhead.
+        values, limit = left.to_numpy(), in_precision_of(left, right)
+        return like(logical(getattr(operator, name)(values, limit), np.isnan(values) | (limit != limit)), left)
     left, right = in_precision_of(right, left), in_precision_of(left, right)
     if name in ("eq", "ne") and is_column(left) and is_column(right):
         left, right = _uncategorized(left), _uncategorized(right)

@@ -13,12 +13,12 @@ from glmle.arrays import Array, PerRow
 from glmle.design.expression import Expression
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values, as_numbers, missing_in, take_values
+from glmle.design.watch import FEWEST_ROWS_FOR_THREADS
 from glmle.errors import DataError
 from glmle.parallel import thread_map
 
 # Beyond these magnitudes a column's squares, and its coefficient's variance, leave the range of a float.
 LARGEST, SMALLEST = 1e140, 1e-140
-FEWEST_ROWS_FOR_THREADS = 100_000
 
 
 @dataclass
@@ -100,7 +100,7 @@ def _known_squares(table: Table, expression: Expression, values: Values) -> Any:
 
 def column_gaps(table: Table, names: Iterable[Any]) -> dict[Any, Array]:
     """Where each of these columns is missing, if it is anywhere."""
-    masks = {name: np.asarray(pd.isna(table.values(name))) for name in names}
+    masks: dict[Any, Any] = {name: np.asarray(pd.isna(table.values(name))) for name in names}
     return {name: mask if mask.ndim == 1 else mask.any(axis=1) for name, mask in masks.items() if mask.any()}
 
 
@@ -132,8 +132,8 @@ def chosen_rows(subset: Expression, table: Table, learn: bool) -> Table:
             raise
         return chosen_rows(subset, table.take(np.flatnonzero(~np.any(list(gaps.values()), axis=0))), learn)
     if not (isinstance(chosen, Labels) and chosen.is_boolean):
-        if len(unknown := np.flatnonzero(missing_in(chosen))) == table.size:
-            return table.take(unknown[:0])
+        if (unknown := missing_in(chosen)) is not None and unknown.all():
+            return table.take(np.arange(0))
         raise DataError(f"subset must be true or false for each row, which {subset.text} is not.")
     left_out = np.any([chosen.recoded([False, True]) != 1, *column_gaps(table, needs).values()], axis=0)
     return table.take(np.flatnonzero(~left_out))

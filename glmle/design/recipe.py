@@ -276,7 +276,7 @@ class Recipe:
     @property
     def reads_level(self) -> bool:
         """Whether a row's designs depend on the level of its response."""
-        return LEVEL in self.layouts[0].levels
+        return any(LEVEL in layout.levels for layout in self.layouts[:1])
 
     def rows(self, reading: Reading, response: dict[str, PerRow]) -> Rows:
         size = reading.table.size

@@ -49,7 +49,7 @@ class Spline(Transform):
         """All the B-splines as one function. One that a knot on the boundary leaves no room for is zero."""
         knots, (lower, upper) = np.array(state["knots"]), state["boundary"]
         inner, ends = knots[(knots > lower) & (knots < upper)], np.ones(self.degree + 1)
-        functions = np.eye(len(inner) + len(ends), len(knots) + len(ends), k=np.count_nonzero(knots == lower))
+        functions = np.eye(len(inner) + len(ends), len(knots) + len(ends), k=int(np.sum(knots == lower)))
         all_knots = np.concatenate([lower * ends, inner, upper * ends])
         return BSpline(all_knots, functions[:, 0 if self.intercept else 1 :], self.degree)
 

@@ -179,7 +179,8 @@ class _Rewriter(ast.NodeTransformer):
             function, node.args = ast.Name("_on_floats", ast.Load()), [function, *node.args]
         elif name in vocabulary.COMPARING and isinstance(function, ast.Attribute):
             self.compares = True
-            function, node.args = ast.Name("_comparing", ast.Load()), [function.value, ast.Constant(name), *node.args]
+            node.args = [function.value, ast.Constant(name), *node.args]
+            function = ast.Name("_comparing", ast.Load())
         node.func = function
         return node
 

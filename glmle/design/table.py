@@ -84,9 +84,8 @@ class Table:
         arrays = {name: self.values(name) for name in names if name not in copied}
         if self.size > MOST_ROWS_COPIED:
             self.watch = Watch({name: values for name, values in arrays.items() if _is_read_in_place(values)})
-            self.columns |= self.watch.columns
-        watched = self.watch.columns if self.watch else ()
-        self.columns |= {name: values.copy() for name, values in arrays.items() if name not in watched}
+        for name, values in arrays.items():
+            self.columns[name] = values if self.watch and name in self.watch.columns else values.copy()
 
     def detach(self, names: Collection[str]) -> Collection[str]:
         """Copy those of these columns in which pandas would let edits to the frame itself show through."""
@@ -117,8 +116,8 @@ class Table:
                 raise DataError(f"The data have more than one column named {name!r}.")
             if not isinstance(values, pd.Series):
                 values = from_polars(values)
-            if not isinstance(values.dtype, np.dtype):
-                values = pd.Series(with_usual_dtype(values.array), index=values.index, name=values.name, copy=False)
+            if not isinstance(values.dtype, np.dtype) and (usual := with_usual_dtype(values.array)) is not values.array:
+                values = pd.Series(usual, index=values.index, name=values.name, copy=False)
             self.columns[name] = values
         return values
 

@@ -47,7 +47,8 @@ class Translation:
 
     def _sequence(self, closer: str) -> str:
         """Operations with Python's punctuation and keywords between them, up to the end of a bracket."""
-        pieces, after_value, in_lambda = [], False, False
+        pieces: list[str] = []
+        after_value = in_lambda = False
         while (token := self._peek()).text != closer:
             following = self._peek(1)
             opens_lambda = token.text == "lambda" and (following.kind == "name" or following.text == ":")

@@ -13,7 +13,8 @@ from glmle.design.values import Labels, Values
 from glmle.errors import DataError
 from glmle.parallel import thread_map
 
-SAMPLED_ROWS = 256
+SAMPLED_ROWS = 128
+FEWEST_ROWS_FOR_THREADS = 100_000
 
 
 def _squares(values: Array) -> Any:
@@ -25,8 +26,9 @@ class Watch:
     """Columns that are read in place. The sum of squares shows an edit, and a sample shows a new order or sign."""
 
     def __init__(self, columns: Mapping[Any, Array]) -> None:
+        split = any(len(values) > FEWEST_ROWS_FOR_THREADS for values in columns.values())
         with np.errstate(all="ignore"):
-            self.squares = dict(zip(columns, thread_map(_squares, list(columns.values()))))
+            self.squares = dict(zip(columns, thread_map(_squares, list(columns.values()), split=split)))
         # A NaN would hide every change, so such a column is left for the caller to copy.
         self.columns = {name: values for name, values in columns.items() if np.isfinite(self.squares[name])}
         self.samples = {name: self._sample(values).copy() for name, values in self.columns.items()}

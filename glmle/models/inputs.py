@@ -92,7 +92,7 @@ class Inputs:
     def add_responses(self, texts: Sequence[str | Labelled]) -> None:
         for text in texts:
             expression = Expression.bind(text, self.table, self.scope)
-            shape = self.table.column(*expression.columns).shape if expression.bare else ()
+            shape: Any = self.table.column(*expression.columns).shape if expression.bare else ()
             if len(shape) == 2:
                 # As in R, a matrix from cbind() holds the successes and the failures.
                 name = written(*expression.columns)
