@@ -72,7 +72,7 @@ def looking_outwards(
         walk = list(profile(side))
         heights = [estimate.height, *(each.height for each in walk)]
         if walk and abs(walk[-1].solution[position]) == LEVELS[-1]:
-            if min(heights) > estimate.height - noise:
+            if side * estimate.solution[position] > FAR_OUT and min(heights) > estimate.height - noise:
                 raise _no_estimate(likelihood, position, side)
             ends.append(heights[-1])
         for each, before, after in zip(walk, heights, heights[2:]):

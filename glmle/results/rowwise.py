@@ -36,9 +36,10 @@ class RowWise(Estimates):
             ``"mean"``, ``"linear"``, or a later predictor such as ``"log_scale"``. Models of a continuous response
             add ``"latent"`` (the mean before censoring and truncation), ``"recorded"`` (after them),
             ``"conditional"`` (given no censoring), ``"prob"`` (of no censoring), ``"median"``, ``"quantile"``,
-            ``"cdf"``, ``"survival"`` and ``"hazard"``. The mean of a `Tobit` is recorded; of a `Censored`, latent.
+            ``"cdf"``, ``"survival"``, ``"hazard"`` and, if it is positive, ``"rmst"`` (the mean restricted to a time).
+            The mean of a `Tobit` is recorded; of a `Censored`, latent.
         **options
-            Row-wise values: ``p`` for a quantile; ``time`` for the last three; and ``offset``, ``exposure`` or the
+            Row-wise values: ``p`` for a quantile; ``time`` for the last four; and ``offset``, ``exposure`` or the
             limits, to replace the model's own or where those were arrays.
 
         Returns

@@ -66,7 +66,8 @@ def lr_test(*fits: Any, test: str | None = None) -> pd.Series | pd.DataFrame:
     ----------
     *fits : MLEResults
         Two or more fits to the same rows, from the smallest to the largest. A Poisson may be tested against a negative
-        binomial, with the p-value corrected for the boundary, and an exponential against a Weibull or a gamma.
+        binomial, with the p-value corrected for the boundary, an exponential against a Weibull, a gamma or a Gompertz,
+        and an exponential, Weibull, log-normal or gamma against a generalised gamma.
     test : optional
         As for `MLEResults.anova`. Any dispersion is that of the largest fit.
 
