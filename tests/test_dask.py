@@ -59,7 +59,7 @@ def test_worker_processes_match_the_fit_in_memory():
 
 
 def test_a_long_fit_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr("glmle.design.dask_partitions.SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr("glmle.design.progress.SECONDS_BEFORE_PROGRESS", 0)
     build("logit", partitioned()[1].map_partitions(lambda rows: time.sleep(0.02) or rows)).fit()
 
     assert "passes over the data" in capsys.readouterr().err

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-import time
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
@@ -12,13 +10,12 @@ from typing import Any
 from uuid import uuid4
 
 import dask
-from tqdm.auto import tqdm
 
 from glmle.design.partitions import Item, Partitions, Result
+from glmle.design.progress import Progress
 from glmle.parallel import in_worker
 
 STREAMED_AT_ONCE = 8
-SECONDS_BEFORE_PROGRESS = 10.0
 
 
 def _run(steps: tuple[Callable[[Any], Any], ...], item: Any) -> Any:
@@ -26,44 +23,6 @@ def _run(steps: tuple[Callable[[Any], Any], ...], item: Any) -> Any:
         for step in steps:
             item = step(item)
     return item
-
-
-class Progress:
-    """Counts passes on standard error, once a run of them has lasted long enough to need it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.running = self.finished = 0
-        self.watched = False
-
-    def __enter__(self) -> None:
-        with self.lock:
-            self.running += 1
-            if not self.watched:
-                self.watched, self.finished = True, 0
-                threading.Thread(target=self._watch, daemon=True).start()
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.running, self.finished = self.running - 1, self.finished + 1
-
-    def _watch(self) -> None:
-        """Keep the line up to date, and clear it once the passes stop."""
-        started, seen, bar = time.monotonic(), 0, None
-        while True:
-            time.sleep(0.2)
-            with self.lock:
-                if not self.running and self.finished == seen:
-                    self.watched = False
-                    break
-                seen = self.finished
-            if time.monotonic() - started > SECONDS_BEFORE_PROGRESS:
-                if bar is None:
-                    bar = tqdm(bar_format="glmle: {n} passes over the data", leave=False, miniters=0)
-                if seen > bar.n:
-                    bar.update(seen - bar.n)
-        if bar is not None:
-            bar.close()
 
 
 @dataclass

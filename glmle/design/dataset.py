@@ -336,7 +336,13 @@ def _encoder(recipe: Recipe, outcome: Outcome) -> Callable[[Reading], Part]:
 
 
 def _fingerprint(recipe: Recipe, part: Part) -> Array:
-    return fingerprint(part.rows.size, (part.reading.values[key] for key in recipe.variables))
+    def stable(key: str) -> Values:
+        values = part.reading.values[key]
+        # The codes of groups follow the order of the rows, but their sizes do not.
+        is_label = recipe.variables[key].expression.is_label
+        return np.bincount(values.codes).astype(float).take(values.codes) if is_label else values
+
+    return fingerprint(part.rows.size, map(stable, recipe.variables))
 
 
 def _totals(rows: Rows) -> tuple[int, float]:

@@ -21,7 +21,7 @@ from glmle.design.syntax import Step, Syntax, parse_expression
 from glmle.design.table import Table
 from glmle.design.tokens import written
 from glmle.design.transforms import PatsyTransform, Transform
-from glmle.design.values import Labels, Values, as_values, is_duration, is_time, plain_array
+from glmle.design.values import Labels, Values, as_identifiers, as_values, is_duration, is_time, plain_array
 from glmle.errors import DataError, suggestion
 
 
@@ -69,6 +69,8 @@ class Expression:
     # a column's categories where their order matters, or None if it had none; and each "date" or "duration" column.
     categories: dict[Any, pd.CategoricalDtype | None] = field(default_factory=dict)
     times: dict[Any, str] = field(default_factory=dict)
+    # Whether its values only tell groups of rows apart, so that they may be of any type and number.
+    is_label: bool = False
 
     @classmethod
     def column(cls, name: str, label: str | None = None) -> Expression:
@@ -180,6 +182,8 @@ class Expression:
         for name in self.columns:
             if name not in table:
                 raise _no_column(name, table)
+        if self.is_label:
+            return as_identifiers(table.values(*self.columns) if self.bare else self.raw(table), self.text)
         if self.bare:
             (name,) = self.columns
             return as_values(self._values(table, name), self.text, categorical=self.is_factor)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -11,6 +12,8 @@ Result = TypeVar("Result")
 
 class Partitions(Generic[Item]):
     in_memory = True
+    # Entered for each pass.
+    progress: AbstractContextManager[None] = nullcontext()
 
     def __init__(self, items: list[Any], check: Callable[[], None] | None = None) -> None:
         """`check` runs before each pass, and raises if the data have changed."""
@@ -18,7 +21,9 @@ class Partitions(Generic[Item]):
 
     def map(self, function: Callable[[Item], Result]) -> Partitions[Result]:
         """Transform each piece where it lies."""
-        return Partitions(self.collect(function), self.check)
+        mapped: Partitions[Result] = Partitions(self.collect(function), self.check)
+        mapped.progress = self.progress
+        return mapped
 
     def checked(self, look: Callable[[Item], None]) -> Partitions[Item]:
         """With a look at each piece whenever it is read again, which in memory is never."""
@@ -26,7 +31,8 @@ class Partitions(Generic[Item]):
 
     def collect(self, function: Callable[[Item], Result]) -> list[Result]:
         """Bring back something small from each piece."""
-        return list(self.stream(function))
+        with self.progress:
+            return list(self.stream(function))
 
     def stream(self, function: Callable[[Item], Result]) -> Iterator[Result]:
         """Bring back something large from each piece, a few at a time."""

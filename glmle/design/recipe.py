@@ -241,7 +241,7 @@ class Recipe:
         times: dict[str, dict[Any, None]] = {"date": {}, "duration": {}}
         for key, variable in self.variables.items():
             expression = variable.expression
-            is_factor = any(key in layout.levels for layout in self.layouts)
+            is_factor = expression.is_label or any(key in layout.levels for layout in self.layouts)
             if expression.times and not is_factor and ".dt." not in expression.text:
                 for name, kind in expression.times.items():
                     times[kind][name] = None

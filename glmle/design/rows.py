@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Design, for_each_row, take_rows
 from glmle.design.partitions import Partitions
+from glmle.design.progress import Progress
 from glmle.parallel import thread_map
 
 Result = TypeVar("Result")
@@ -148,6 +150,12 @@ class Sample:
 
     def map(self, function: Callable[[Rows], Rows]) -> Sample:
         return Sample(self.parts.map(function), self.size, self.mean_weight)
+
+    def with_progress(self) -> Sample:
+        """The same rows, whose passes are counted on standard error once they have lasted long."""
+        parts = copy(self.parts)
+        parts.progress = Progress()
+        return replace(self, parts=parts)
 
     def where(self, keep: Callable[[Rows], Array]) -> Sample:
         parts = self.parts.map(lambda rows: rows.take(np.flatnonzero(rows.join(keep))) if rows.size else rows)

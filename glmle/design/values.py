@@ -199,6 +199,29 @@ def as_labels(raw: Any, name: str) -> Labels:
     return Labels(Labels(codes, found).recoded(levels), levels)
 
 
+def as_identifiers(raw: Any, name: str) -> Labels:
+    """Labels in the order of their first appearance, however many there are."""
+    if raw.ndim != 1:
+        raise DataError(f"{name} labels groups, so it must be a single column.")
+    try:
+        codes, uniques = pd.factorize(raw)
+    except TypeError as error:
+        raise DataError(f"{name} holds values that cannot label groups: {error}.") from error
+    return Labels(codes, (pd.Index(uniques) if uniques.dtype.kind in "mM" else uniques).tolist())
+
+
+def joint_codes(labels: Sequence[Labels]) -> tuple[Array, Array]:
+    """Each row's combination of some labels, numbered as they first appear; and the first row of each."""
+    codes = labels[0].codes
+    for other in labels[1:]:
+        codes = pd.factorize(codes * len(other.levels) + other.codes)[0]
+    rises = np.diff(np.maximum.accumulate(codes), prepend=-1)
+    if rises.max(initial=0) > 1:
+        codes = pd.factorize(codes)[0]
+        rises = np.diff(np.maximum.accumulate(codes), prepend=-1)
+    return codes, np.flatnonzero(rises)
+
+
 def as_values(raw: Any, name: str, *, categorical: bool = False) -> Values:
     """Numbers and dates become floats. The rest become Labels, as does anything if `categorical`."""
     raw = plain_array(raw)

@@ -71,6 +71,17 @@ class Inputs:
         if key not in self.recipe.variables:
             self.recipe.variables[key] = Variable(Expression.bind(text, self.table, self.scope))
 
+    def add_label(self, key: str, value: Any, option: str = "groups") -> None:
+        """A variable that names each row's group: text, or whatever else a row-wise option may be."""
+        if isinstance(value, str):
+            self.recipe.variables[key] = Variable(row_wise_expression(option, value, self.table, self.scope))
+        elif not np.ndim(value) and library_of(value) != "dask":
+            raise DataError(f"{option}= must be a column, an expression or a label for each row, not {value!r}.")
+        else:
+            self.add_option(key.removesuffix("="), value)
+            self.recipe.variables[key].expression.text = option
+        self.recipe.variables[key].expression.is_label = True
+
     def set_aside(self, texts: Iterable[Any]) -> None:
         """Keep the columns that these options read out of a formula's dot."""
         for text in texts:

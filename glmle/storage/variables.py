@@ -36,6 +36,7 @@ def _read_learnt(saved: dict[str, Any]) -> dict[str, Any]:
 
 def describe_expression(expression: Expression) -> dict[str, Any]:
     saved = {"label": expression.text, "categorical": expression.is_factor, "times": expression.times}
+    saved |= {"identifies": True} if expression.is_label else {}
     if expression.bare:
         (column,) = expression.columns
         return saved | {"column": column}
@@ -57,8 +58,9 @@ def describe_expression(expression: Expression) -> dict[str, Any]:
 
 def read_expression(saved: dict[str, Any]) -> Expression:
     label, is_factor, times = saved["label"], saved["categorical"], saved["times"]
+    is_label = saved.get("identifies", False)
     if "column" in saved:
-        return Expression(label, {saved["column"]: saved["column"]}, True, is_factor, times=times)
+        return Expression(label, {saved["column"]: saved["column"]}, True, is_factor, times=times, is_label=is_label)
     return Expression(
         label,
         {name: name for name in saved["columns"]},
@@ -73,6 +75,7 @@ def read_expression(saved: dict[str, Any]) -> Expression:
             for name, each in saved["categories"].items()
         },
         times=times,
+        is_label=is_label,
     )
 
 
