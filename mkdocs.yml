@@ -8,6 +8,7 @@ nav:
   - models.md
   - fitting.md
   - inference.md
+  - model-choice.md
   - margins.md
   - reporting.md
   - study.md

@@ -47,6 +47,7 @@ def test_an_error_that_is_only_rounding_is_nan(data, name, method):
 def test_only_the_contrast_that_one_cluster_determines_has_no_error(data):
     fit = build("poisson", data, "I(firm == 3)").fit(cov_type="cluster", cov_kwds={"groups": "firm"})
 
+    assert fit.get_prediction({"firm": [3, 4]}).se.isna().tolist() == [True, False]
     assert fit.bse.notna().all() and np.isnan(fit.t_test([1, 1]).sd)
     assert fit.delta_method(lambda b: [b.sum(), b.iloc[0]])["se"].isna().tolist() == [True, False]
 

@@ -14,6 +14,7 @@ import glmle
 def arguments(name):
     x, z = named(name, "x"), named(name, "z")
     return {
+        "add1": ("~ . + w",),
         "t_test": (f"{x} = 0",),
         "wald_test": (f"{x} = 0, {z} = 0",),
         "f_test": (f"{x} = 0, {z} = 0",),
@@ -69,7 +70,7 @@ def refusals(name):
         "scaled_probit": {"ratios", "compare_glm"},
         "ordered": RESIDUALS - {"resid_quantile", "plot_residuals"} | {"compare_glm"},
         "scaled_ordered": RESIDUALS - {"resid_quantile", "plot_residuals"} | {"compare_glm", "ratios"},
-        "multinomial": RESIDUALS | {"compare_glm", "t_test_pairwise"},
+        "multinomial": RESIDUALS | {"compare_glm"},
         "truncated_t": {"resid_deviance"},
         "glm_quasipoisson": {"resid_quantile"},
     }

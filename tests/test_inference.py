@@ -283,3 +283,19 @@ def test_ratios_cover_a_scale_formula_which_leaves_no_hazard_ratio(data):
     assert_allclose(fit.ratios()["estimate"], np.exp(fit.params))
     with pytest.raises(glmle.DataError, match="proportional hazards"):
         fit.ratios(kind="hazard")
+
+
+def test_any_equations_factor_has_pairwise_tests(data):
+    fit = build("tobit", data, scale="~ g").fit()
+    table = fit.t_test_pairwise("log_scale:g").result_frame
+
+    assert_allclose(table["std err"]["c-b"], fit.t_test("log_scale:g[T.c] - log_scale:g[T.b]").sd)
+
+
+def test_a_multinomial_term_is_tested_in_all_its_equations(data):
+    fit, small = build("multinomial", data).fit(), build("multinomial", data, "x + z").fit()
+    columns = [name for name in fit.params.index if ":g[" in name]
+
+    assert_allclose(fit.drop1().statistic["g"], 2 * (fit.llf - small.llf))
+    assert_allclose(fit.wald_test_terms().table.statistic["g"], fit.wald_test(", ".join(columns)).statistic)
+    assert_allclose(fit.ratios()["estimate"], np.exp(fit.params))

@@ -61,6 +61,7 @@ def test_tables_of_tests(name, test):
     fit = glm(name)
     tables = {
         "drop1": fit.drop1(test),
+        "add1": fit.add1("~ . + w + x:g + factor(k)", test),
         "anova": fit.anova(test),
         "several": glmle.lr_test(glm(name, "z"), glm(name, "z + g"), fit, test=test),
     }
@@ -68,6 +69,15 @@ def test_tables_of_tests(name, test):
     for call, table in tables.items():
         for column, expected in R[name][f"{call} {test}"].items():
             assert_as_r(table[column], expected or np.nan)
+
+
+@pytest.mark.parametrize("name", [name for name in GLMS if "both" in R[name]])
+def test_step_chooses_the_same_model(name):
+    fit = glm(name)
+
+    assert_as_r(fit.update(". ~ (x + z + g)^2 + w + o").step().deviance, R[name]["backward"])
+    assert_as_r(fit.update(". ~ w").step("~ x * g + z + w + o + factor(k)").deviance, R[name]["both"])
+    assert_as_r(fit.update(". ~ . + w + o").step({"lower": "~ o"}, k=np.log(fit.nobs)).deviance, R[name]["bic"])
 
 
 def test_a_negative_binomial_has_the_deviances_of_glm_nb():

@@ -52,9 +52,8 @@ def nearest_glm(results: Any, fit: Fit) -> tuple[pd.Series, pd.Series, list[str]
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         nearest, y, notes = _counterpart(fit, rows.response)
-        notes.insert(
-            0, f"The glm columns are statsmodels' GLM: {type(nearest).__name__}, {type(nearest.link).__name__} link."
-        )
+        kind, link = (type(each).__name__ for each in (nearest, nearest.link))
+        notes.insert(0, f"The glm columns are statsmodels' GLM: {kind}, {link} link.")
         weights = {"var_weights": sampling * rows.response.get("size", 1.0), "freq_weights": rows.counts}
         theirs = None
         for start in (None, estimate.solution[kept] * sizes):

@@ -7,6 +7,7 @@ from typing import Any
 
 from statsmodels.base.model import GenericLikelihoodModel
 
+from glmle.adapter import simulation, subclassing
 from glmle.adapter.data import ModelData
 from glmle.arrays import Array
 from glmle.inference.fit import Specification
@@ -16,6 +17,21 @@ class ModelAdapter(GenericLikelihoodModel):
     """statsmodels' own constructor is never run, since it builds the design."""
 
     _spec: Specification
+    _has_own_likelihood = _has_own_init = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._has_own_likelihood = subclassing.overrides(cls, *subclassing.LIKELIHOODS)
+        cls._has_own_init = subclassing.overrides(cls, "__init__")
+        subclassing.complete(cls)
+
+    def _get_init_kwds(self) -> dict[str, Any]:
+        """What statsmodels' tools pass back to the class, to have the same model on other data."""
+        return {"formula": simulation.Template(self)}
+
+    def get_distribution(self, params: Any, scale: float = 1.0, exog: Any = None) -> Any:
+        """The law of each row's response, with ``rvs`` to draw from it. Only a GLM reads `scale`, its dispersion."""
+        return simulation.law_of(self, params, scale if self._spec.free_dispersion else 1.0, exog)
 
     @property
     def exog_names(self) -> list[str]:

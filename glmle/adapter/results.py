@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
+from statsmodels.stats.contrast import MultiCompResult, t_test_multi
 
 from glmle.arrays import Array
+from glmle.design.layout import LEVEL
 from glmle.errors import DataError, check_choice
 from glmle.inference.fit import Fit
 
@@ -35,12 +37,34 @@ class ResultsAdapter(GenericLikelihoodModelResults, ResultsWrapper):
     def t_test_pairwise(
         self, term_name: str, method: str = "hs", alpha: float = 0.05, factor_labels: Any = None
     ) -> Any:
-        """Compare each pair of a factor's levels, with p-values corrected by a method of statsmodels' multipletests."""
-        layout = self._fit.spec.dataset.recipe.layouts[0]
-        check_choice(
-            "term_name", term_name, [term[0] for term in layout.terms if len(term) == 1 and term[0] in layout.levels]
+        """Compare each pair of a factor's levels, with p-values corrected by a method of statsmodels' multipletests.
+
+        A factor in another equation goes by that equation's name too, as in ``"log_scale:g"``.
+        """
+        factors = {
+            equation.named(each.term[0]): (equation, each)
+            for equation in self._fit.spec.equations
+            for each in equation.layout.subterms
+            if len(each.term) == 1 and each.codings and each.term[0] != LEVEL
+        }
+        check_choice("term_name", term_name, factors)
+        equation, subterm = factors[term_name]
+        levels = equation.layout.levels[subterm.term[0]]
+        labels = [str(label) for label in (levels if factor_labels is None else factor_labels)]
+        if len(labels) != len(levels):
+            raise DataError(f"factor_labels has {len(labels)} labels for {len(levels)} levels.")
+        coding = subterm.codings[subterm.term[0]].toarray()
+        of_levels = np.zeros((len(levels), len(self._fit.spec.names)))
+        of_levels[:, equation.positions.start + subterm.positions] = coding
+        earlier, later = np.triu_indices(len(levels), 1)
+        contrasts, names = (
+            of_levels[later] - of_levels[earlier],
+            [f"{labels[b]}-{labels[a]}" for a, b in zip(earlier, later)],
         )
-        return super().t_test_pairwise(term_name, method, alpha, factor_labels)
+        table = t_test_multi(self, contrasts, method=method, alpha=alpha, contrast_names=names)
+        return MultiCompResult(
+            result_frame=table, contrasts=contrasts, term=term_name, contrast_labels=names, term_encoding_matrix=coding
+        )
 
     def _matrix(self, cov_type: str) -> Array:
         return np.asarray(self.get_robustcov_results(cov_type).cov_params())

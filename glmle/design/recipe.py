@@ -322,6 +322,8 @@ def without_weightless(reading: Reading, weightless: PerRow) -> Reading:
 
 
 def row_wise_expression(name: str, value: Any, table: Table, scope: Any) -> Expression:
+    if isinstance(value, Expression):
+        return value
     if isinstance(value, Labelled):
         return Expression.bind(value, table, scope)
     if isinstance(value, str):

@@ -173,7 +173,7 @@ class NegativeBinomial(Distribution):
 
     def frozen(self, etas: Etas, dispersion: float) -> Any:
         theta = np.exp(etas[1])
-        if theta == np.inf:
+        if np.all(theta == np.inf):
             return self.poisson.frozen(etas[:1], dispersion)
         return stats.nbinom(theta, theta / (theta + np.exp(etas[0])))
 

@@ -57,6 +57,8 @@ class Covariance:
     noise: Array | None = None
     # How the coefficients are tested unless the user says: "wald", or by "profile" under a penalty.
     method: str = "wald"
+    # The options that it was asked for with, so that a new fit can ask again; None if a saved fit has lost them.
+    options: dict[str, Any] | None = field(default_factory=dict)
 
 
 @dataclass
@@ -145,6 +147,14 @@ def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
     return kind
 
 
+def default_kind(fit: Fit, own: str) -> str:
+    return "HC0" if fit.spec.function is None and fit.spec.dataset.has_sampling_weights else own
+
+
+def default_use_t(fit: Fit, covariance: Covariance) -> bool:
+    return fit.spec.free_dispersion or covariance.kind == "survey"
+
+
 def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
     """The covariance of one of `KINDS`. `own` is the model's own information, which is also the sandwich's bread."""
     if kind is None and fit.spec.function is None and fit.spec.dataset.recipe.has("cluster"):
@@ -155,18 +165,18 @@ def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) ->
     if found.kind not in MODEL_BASED:
         # Only one triangle is saved, and a loaded fit is to give the same digits.
         found.matrix = (found.matrix + found.matrix.T) / 2
+    found.options = options
     for option in filter(options.__contains__, ("groups", "strata", "fpc")):
         found.columns += named_columns(fit.spec.dataset, options[option])
     return found
 
 
 def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
-    if kind is None and fit.spec.function is None and fit.spec.dataset.has_sampling_weights:
-        kind = "HC0"
-    if kind is None or kind == "nonrobust":
-        kind = own
+    own = own if fit.spec.own is None else "observed"
+    kind = own if kind == "nonrobust" else kind or default_kind(fit, own)
     if kind == "observed" and fit.estimate.penalty is None and not fit.spec.free_dispersion:
         return Covariance(kind, "observed information", fit.estimate.inverse_information)
+    fit.spec.require_distribution()
     with one_blas_thread, np.errstate(all="ignore"):
         if kind in ("observed", "expected"):
             information, description = information_of(fit, kind)

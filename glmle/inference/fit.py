@@ -57,6 +57,15 @@ class Specification:
     _distribution: Distribution | None = None
     _dataset: Dataset | None = None
     function: FunctionProblem | None = None
+    # A subclass's own likelihood. The distribution then serves only for predictions.
+    own: FunctionProblem | None = None
+
+    def require_distribution(self) -> None:
+        if self.own is not None:
+            raise DataError(
+                "This needs the parent class's likelihood, and the fit maximised a subclass's own. "
+                "For robust errors and diagnostics, state the likelihood row by row to glmle.MLE."
+            )
 
     @property
     def dataset(self) -> Dataset:
@@ -71,7 +80,7 @@ class Specification:
 
     @property
     def family(self) -> Family | None:
-        return None if self._distribution is None else self._distribution.family
+        return None if self._distribution is None or self.own else self._distribution.family
 
     @cached_property
     def equations(self) -> list[Equation]:
@@ -96,13 +105,14 @@ class Specification:
 
     @property
     def problem(self) -> Problem:
+        self.require_distribution()
         dataset = self.dataset
         return Problem(self.distribution, dataset.sample, [layout.columns for layout in dataset.recipe.layouts])
 
     @cached_property
     def constant(self) -> float:
         """The part of the log-likelihood that is free of the parameters."""
-        if self.function:
+        if self.function or self.own:
             return 0.0
         distribution = self.distribution
         return self.dataset.sample.sum(lambda rows: [rows.total(distribution.constant(rows.response))])[0]
@@ -163,7 +173,7 @@ class Fit:
 
     @property
     def null_value(self) -> float:
-        return self.figure("null_value", self._fit_null)
+        return self.figure("null_value", self._fit_null if self.spec.own is None else self._own_null)
 
     @property
     def tally(self) -> dict[str, int]:
@@ -206,10 +216,11 @@ class Fit:
     def refit(self, fixed: Mapping[int, float], start: Array | None = None, *, search: bool = True) -> Estimate:
         """The maximum with some parameters held, under the same penalty."""
         request = Request(fixed, start, firth=self.estimate.penalty is not None, search=search)
-        return maximum(self.spec.function or self.spec.problem, request)
+        return maximum(self.spec.function or self.spec.own or self.spec.problem, request)
 
     def row_wise(self, function: Callable[[Rows, list[Block], list[PerRow]], PerRow], name: str | None = None) -> Any:
         """`function(rows, blocks, etas)` for each fitted row, as a Series; on Dask, a lazy one."""
+        self.spec.require_distribution()
         estimate, distribution = self.estimate, self.spec.distribution
 
         def of_block(rows: Rows) -> PerRow:
@@ -244,6 +255,13 @@ class Fit:
         except NoEstimateError as error:
             return 0.0 if error.separated else np.nan
         except (ConvergenceError, NotFiniteError):
+            return np.nan
+
+    def _own_null(self) -> float:
+        constants = {j for equation in self.spec.equations for j in equation.constants}
+        try:
+            return self.refit({j: 0.0 for j in range(len(self.spec.names)) if j not in constants}).value
+        except (NoEstimateError, ConvergenceError, NotFiniteError):
             return np.nan
 
     def _pearson_dispersion(self) -> float:

@@ -110,6 +110,8 @@ def _predictors(distribution: Distribution) -> dict[str, int]:
 def quantities(spec: Specification, which: str, given: Mapping[str, Any]) -> list[Quantity]:
     """What to predict: one quantity, or one for each level of the response unless `outcome` picks one."""
     distribution, outcome = spec.distribution, spec.dataset.outcome
+    if not isinstance(which, str):
+        raise DataError("The second argument is which=, the name of a prediction. Pass any other option by name.")
     if which == "mean":
         which = getattr(outcome, "mean", which)
     if which == "mean" and which not in distribution.quantities:
@@ -268,17 +270,24 @@ def predict_with_errors(
     which: str,
     given: Mapping[str, Any],
     at_limits: Callable[[Quantity, Rows, Array], None] | None = None,
+    noise: Array | None = None,
 ) -> Any:
-    """`at_limits` may fill in the intervals that a limit leaves without a Wald error."""
+    """`at_limits` may fill in the intervals that a limit leaves without a Wald error. `noise` is a sandwich's."""
     estimate, coordinates = fit.estimate, fit.estimate.coordinates
 
     def columns(quantity: Quantity, rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
         at = quantity.derivatives(etas, rows.response)
-        variance = sum(
-            (1 if a == b else 2) * at.score[a] * at.score[b] * coordinates.quadratic(blocks, covariance, a, b)
-            for a, b in pairs(len(blocks))
-            if not (is_zero(at.score[a]) or is_zero(at.score[b]))
-        )
+
+        def variance_under(matrix: Array) -> PerRow:
+            return sum(
+                (1 if a == b else 2) * at.score[a] * at.score[b] * coordinates.quadratic(blocks, matrix, a, b)
+                for a, b in pairs(len(blocks))
+                if not (is_zero(at.score[a]) or is_zero(at.score[b]))
+            )
+
+        variance = variance_under(covariance)
+        if noise is not None:
+            variance = np.where(variance < variance_under(np.diag(noise)), np.nan, variance)
         # Neither a maximum on the edge has a Wald error, nor a prediction that a limit takes to the end of its range.
         has_error: PerRow = estimate.edge is None
         if estimate.limit is not None:

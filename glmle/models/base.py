@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 from glmle.adapter.model import ModelAdapter
+from glmle.adapter.subclassing import OWN_LIKELIHOOD
 from glmle.arrays import Array
 from glmle.design.probes import checksum
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, check_choice, check_keywords
 from glmle.inference.covariance import KINDS, check_request, covariance
 from glmle.inference.fit import Fit, Specification
+from glmle.models.inputs import caller_scope
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.methods import METHODS, maximum
 from glmle.optimize.request import Request
@@ -28,11 +30,12 @@ class Model(ModelAdapter):
     """A likelihood with named parameters."""
 
     _spec: Specification
+    settings: dict[str, Any]
+    # For the results, which look for a formula's names in their caller's scope.
+    _caller_scope = staticmethod(caller_scope)
     # Whether the input had labels, so that the output should.
     _labelled = True
     _information = "observed"
-    # What `scale` is where no parameter or dispersion says.
-    _fixed_scale = 1.0
     # The settings that hold a user's own likelihood, which a loaded fit checks against its maximum.
     _likelihood_settings: tuple[str, ...] = ()
     formula: str | None = None
@@ -130,6 +133,8 @@ class Model(ModelAdapter):
         if penalty is not None:
             check_choice("penalty", penalty, ["firth"])
         self._check_method(method, penalty)
+        if penalty is not None and OWN_LIKELIHOOD in self.settings:
+            raise DataError(f"penalty='firth' needs the parent's likelihood, and {type(self).__name__} has its own.")
         cov_options = dict(cov_kwds or {})
         use_t = cov_options.pop("use_t", use_t)
         check_request(cov_type, cov_options)
@@ -140,7 +145,7 @@ class Model(ModelAdapter):
         start = None if start_params is None else _finite_start(self._vector(start_params, "start_params"))
 
         request = Request(start=start, maxiter=maxiter, tol=tol, firth=penalty is not None)
-        fit = Fit(self._spec, self._estimate(request, method, self._axes(grid, method), disp))
+        fit = self._maximised(request, method, self._axes(grid, method), disp)
         results = MLEResults(self, fit, covariance(fit, self._information, cov_type, cov_options), use_t)
         if disp:
             print(results.trace.to_string())
@@ -162,11 +167,22 @@ class Model(ModelAdapter):
             raise DataError(f"grid needs finite values for every parameter, and lacks them for {', '.join(empty)}.")
         return axes
 
-    def _estimate(self, request: Request, method: str, axes: Sequence[Array] | None, disp: bool) -> Estimate:
+    def _fitted_spec(self, start: Array | None = None) -> Specification:
+        """What a fit maximises: the model itself, or a subclass's own likelihood from this start."""
+        return self._spec
+
+    def _maximised(
+        self, request: Request, method: str = "newton", axes: Sequence[Array] | None = None, disp: bool = False
+    ) -> Fit:
+        spec = self._fitted_spec(request.start)
+        return Fit(spec, self._estimate(spec, request, method, axes, disp))
+
+    def _estimate(
+        self, spec: Specification, request: Request, method: str, axes: Sequence[Array] | None, disp: bool
+    ) -> Estimate:
         """The estimate, with the parameters' names put into any error."""
-        spec = self._spec
         try:
-            return maximum(spec.function or spec.problem, request, method, axes)
+            return maximum(spec.function or spec.own or spec.problem, request, method, axes)
         except ConvergenceError as error:
             params, values = zip(*error.trace)
             trace = trace_frame(spec.names, params, [spec.loglike(value) for value in values])
@@ -208,8 +224,10 @@ class Model(ModelAdapter):
 
     def _checksums(self) -> dict[str, Array]:
         """Those of the trial calls: NaN for a function that fails, and none for one that is known to be lost."""
-        checksums = {}
-        for name, call in self._trial_calls().items():
+        checksums, calls = {}, self._trial_calls()
+        if self.settings.get(OWN_LIKELIHOOD) is True:
+            calls[OWN_LIKELIHOOD] = lambda: self.loglike(np.linspace(1e-3, 2e-3, len(self._spec.names)))
+        for name, call in calls.items():
             try:
                 with np.errstate(all="ignore"):
                     checksums[name] = checksum(call())

@@ -69,7 +69,6 @@ class MLE(Regression):
 
     _settings = {"loglike": None, "parameters": {}, "columns": (), "mean": None, "distribution": None}
 
-    _fixed_scale = float("nan")
     _likelihood_settings = ("loglike", "distribution")
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
@@ -92,6 +91,10 @@ class MLE(Regression):
         if own is None:
             _check_order(settings["loglike"], [*parameters, *self._columns])
         settings.update(parameters=dict(parameters), columns=list(self._columns))
+
+    def _stated_options(self, row_wise: Callable[[str], Any]) -> dict[str, Any]:
+        columns = {name: row_wise(f"column {name}") for name in self.settings["columns"]}
+        return super()._stated_options(row_wise) | {"columns": columns}
 
     def _add_variables(self, inputs: Inputs) -> None:
         for name, value in self.__dict__.pop("_columns").items():

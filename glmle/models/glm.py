@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -185,6 +186,11 @@ class GLM(FamilyModel):
                 "survey's, the errors will be wrong: pass them as sampling_weights= instead.",
                 stacklevel=3,
             )
+
+    def _stated_options(self, row_wise: Callable[[str], Any]) -> dict[str, Any]:
+        # A default link belongs to its family, and does not outlive it.
+        is_default = self.link == FAMILIES[self.family][0].canonical_link
+        return super()._stated_options(row_wise) | {"link": None if is_default else self.link}
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         given = settings["family"]() if isinstance(settings["family"], type) else settings["family"]

@@ -50,6 +50,9 @@ class Inputs:
     partitioned: Any = None
     # The columns that state the response, and so are no part of a formula's dot.
     of_response: set[Any] = field(default_factory=set)
+    # For a model that restates another: that one's variables, and the terms to lay out in place of some formulas'.
+    known: dict[str, Variable] = field(default_factory=dict)
+    terms_instead: dict[int, tuple[Term, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Any, scope: Any) -> Inputs:
@@ -63,13 +66,13 @@ class Inputs:
             self.partitioned = self.partitioned.assign(**{option_key(name): value})
             self.recipe.variables[option_key(name)] = Variable(Expression.column(option_key(name), name), role)
             return
-        if self.partitioned is not None and not isinstance(value, Labelled) and np.ndim(value):
+        if self.partitioned is not None and not isinstance(value, Labelled | Expression) and np.ndim(value):
             raise DataError(f"On a Dask DataFrame, {name}= must be a number, a column, an expression or a Dask Series.")
         self.recipe.add_option(name, value, self.table, self.scope, role)
 
     def add_variable(self, key: str, text: str | Labelled) -> None:
         if key not in self.recipe.variables:
-            self.recipe.variables[key] = Variable(Expression.bind(text, self.table, self.scope))
+            self.recipe.variables[key] = self.known.get(key) or Variable(Expression.bind(text, self.table, self.scope))
 
     def add_label(self, key: str, value: Any, option: str = "groups") -> None:
         """A variable that names each row's group: text, or whatever else a row-wise option may be."""
@@ -147,6 +150,9 @@ class Inputs:
 
     def add_subset(self, subset: Any) -> None:
         """A condition, a mask, or row labels."""
+        if isinstance(subset, Expression):
+            self.recipe.subset = subset
+            return
         if self.partitioned is not None and not isinstance(subset, str):
             raise DataError("On a Dask DataFrame, subset= must be an expression; or filter the frame itself.")
         if not isinstance(subset, str):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from glmle.adapter import simulation, subclassing
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Dataset, Outcome
 from glmle.design.equation import Equation
@@ -20,14 +22,17 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.design.table import Table, library_of
 from glmle.distributions.base import Distribution
-from glmle.errors import DataError, NoEstimateError, check_choice, check_keywords
+from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_choice, check_keywords
 from glmle.inference.fit import Fit, Specification, equations_of
 from glmle.inference.prediction import OFFSETS, predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
 from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns, state_options
+from glmle.models.restating import restated
 from glmle.models.survival import read_surv
 from glmle.optimize.estimate import Estimate, estimate_at
+from glmle.optimize.methods import maximum
+from glmle.optimize.request import Request
 from glmle.storage.dataset import describe_dataset, read_dataset
 
 # Each row-wise option that every model takes, with its role as `Variable` defines them.
@@ -44,6 +49,15 @@ class Regression(Model):
     _implied_intercepts: tuple[str, ...] = ()
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
+        if subclassing.built_from_formula(self, endog, exog, options):
+            return
+        if isinstance(template := options.pop("formula", None), simulation.Template):
+            if template.has_these_rows(endog, exog):
+                self.__dict__.update(vars(template.model))
+                return
+            options = template.options_for_resample()
+        elif template is not None:
+            raise DataError(f"A formula goes to {type(self).__name__}.from_formula(formula, data).")
         self._labelled = is_labelled(endog, exog)
         inputs, layout = from_arrays(endog, exog)
         inputs.recipe.layouts.append(layout)
@@ -82,16 +96,35 @@ class Regression(Model):
         DataError
             For bad data or options, naming the column, the first rows and the cause.
         """
-        model = object.__new__(cls)
-        inputs = Inputs.of(data, caller_scope(eval_env, 1))
-        inputs.set_aside(options.get(name) for name in cls._row_wise if name in OF_RESPONSE)
+        if isinstance(formula, simulation.Template):
+            return formula.on(data)
+        scope = caller_scope(eval_env, 1)
+
+        def build(model: Regression, options: dict[str, Any]) -> None:
+            model._from_inputs(Inputs.of(data, scope), formula, subset, options)
+
+        return subclassing.construct(cls, build, options)
+
+    def _from_inputs(self, inputs: Inputs, formula: str, subset: Any, options: dict[str, Any]) -> None:
+        inputs.set_aside(options.get(name) for name in self._row_wise if name in OF_RESPONSE)
         parsed = inputs.parse(formula)
-        terms = model._read_formula(inputs, parsed, options)
+        terms = self._read_formula(inputs, parsed, options)
         if subset is not None:
             inputs.add_subset(subset)
-        model.formula = parsed.text if parsed.has_dot else formula
-        model._build(inputs, [terms], options)
-        return model
+        self.formula = parsed.text if parsed.has_dot else formula
+        self._build(inputs, [terms], options)
+
+    _restated = restated
+
+    @classmethod
+    def _option_names(cls) -> list[str]:
+        return [*cls._settings, *ROW_WISE, *cls._row_wise, "sampling_weights", "missing"]
+
+    def _stated_options(self, row_wise: Callable[[str], Any]) -> dict[str, Any]:
+        """The options that would give this model again, given the value of each row-wise one by its name."""
+        settings = {name: value for name, value in self.settings.items() if name in self._settings}
+        stated = {name: value for name, value in settings.items() if value != self._settings[name]}
+        return stated | {name: row_wise(name) for name in ROW_WISE | self._row_wise}
 
     def _read_formula(self, inputs: Inputs, formula: Formula, options: dict[str, Any]) -> tuple[Term, ...]:
         """Bind the formula, add to `options` whatever it says for them, and return its terms.
@@ -141,7 +174,7 @@ class Regression(Model):
 
     def _build(self, inputs: Inputs, terms: list[Any], options: dict[str, Any]) -> None:
         roles, recipe = ROW_WISE | self._row_wise, inputs.recipe
-        check_keywords(type(self).__name__, options, [*self._settings, *roles, "sampling_weights", "missing"])
+        check_keywords(type(self).__name__, options, self._option_names())
         options = {name: value for name, value in options.items() if value is not None}
         if "sampling_weights" in options and "sampling_weights" not in roles:
             if "weights" in options:
@@ -151,6 +184,8 @@ class Regression(Model):
         recipe.refuse_missing = options.get("missing", "drop") != "drop"
         self.settings = {name: options.get(name, default) for name, default in self._settings.items()}
         self._settle(self.settings, options)
+        if self._has_own_likelihood:
+            self.settings[subclassing.OWN_LIKELIHOOD] = True
         for name, role in roles.items():
             if name in options:
                 inputs.add_option(name, options[name], role)
@@ -158,6 +193,7 @@ class Regression(Model):
         further = self._formulas()
         for predictor, (option, formula) in enumerate(further.items(), -len(further)):
             terms.append(((),) if formula is None else inputs.add_formula(formula, option, predictor))
+        terms = [inputs.terms_instead.get(k, each) for k, each in enumerate(terms)]
         for k, option in zip(reversed(range(len(terms))), reversed(["formula", *further])):
             if option in self._implied_intercepts and () not in terms[k]:
                 terms[k] = ((), *terms[k])
@@ -171,16 +207,26 @@ class Regression(Model):
             raise DataError("exposure= needs a log link; use offset= for this model.")
         self._spec = Specification(_parameter_names(equations_of(distribution, recipe.layouts)), distribution, dataset)
 
-    def _estimate(self, *arguments: Any) -> Estimate:
+    def _fitted_spec(self, start: Array | None = None) -> Specification:
+        if subclassing.OWN_LIKELIHOOD not in self.settings:
+            return self._spec
+        if start is None:
+            start = np.zeros(self.nparams)
+            with suppress(NoEstimateError, ConvergenceError):
+                start = maximum(self._spec.problem, Request()).solution
+        return replace(self._spec, own=subclassing.function_problem(self, start))
+
+    def _estimate(self, spec: Specification, *arguments: Any) -> Estimate:
         dataset = self._spec.dataset
         try:
             with dataset.one_check():
-                return super()._estimate(*arguments)
+                estimate = super()._estimate(spec, *arguments)
         except NoEstimateError as error:
             if not dataset.worst_gap:
                 raise
             dropped = f"That is after dropping {dataset.incomplete} rows for missing values: {dataset.worst_gap}."
             raise NoEstimateError(f"{error} {dropped}") from None
+        return estimate if spec.own is None else replace(estimate, coordinates=self._plain)
 
     @property
     def _prediction_options(self) -> list[str]:
@@ -190,7 +236,7 @@ class Regression(Model):
 
     def _without_data(self) -> Model:
         stripped = copy(self)
-        for cached in ("data", "exog", "endog"):
+        for cached in ("data", "exog", "endog", *subclassing.row_wise_attributes(self)):
             stripped.__dict__.pop(cached, None)
         stripped._spec = replace(self._spec, _dataset=without_rows(self._spec.dataset, self._prediction_options))
         return stripped
@@ -202,10 +248,13 @@ class Regression(Model):
         else:
             dataset = without_rows(spec.dataset, self._prediction_options)
         own = {"formula": self.formula, "labelled": self._labelled, "settings": self.settings, "parameters": spec.names}
+        if attributes := subclassing.own_attributes(self):
+            own["attributes"] = attributes
         return own | describe_dataset(dataset, [equation.layout for equation in spec.equations])
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.formula, self._labelled = state["formula"], state["labelled"]
+        self.__dict__.update(state.get("attributes", {}))
         # A setting that is newer than the file takes its default.
         self.settings = self._settings | state["settings"]
         dataset = read_dataset(state, self._outcome())
@@ -351,10 +400,14 @@ class Regression(Model):
         return Table(None, index, dict(zip(keys, columns)))
 
     def predict(self, params: Any, exog: Any = None, which: str = "mean", **options: Any) -> Any:
-        """Predict at any parameters, for the fitted rows or new ones. See `MLEResults.predict`."""
+        """Predict at any parameters, for the fitted rows, new ones or a design matrix. See `MLEResults.predict`."""
         theta = self._coefficients(params)
         estimate = replace(estimate_at(self._plain, Point(theta, np.nan, theta, theta), []), converged=False)
-        predicted = predict(Fit(self._spec, estimate), self._new_data(exog), which, options)
+        if self.formula is not None and simulation.is_design(exog):
+            spec, new = simulation.by_columns(self._spec, exog)
+        else:
+            spec, new = self._spec, self._new_data(exog)
+        predicted = predict(Fit(spec, estimate), new, which, options)
         return predicted if library_of(predicted) == "dask" else predicted.to_numpy(copy=True)
 
 

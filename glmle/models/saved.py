@@ -33,14 +33,14 @@ def restore(state: dict[str, Any], public: Mapping[str, Any]) -> Model | MLEResu
     if "fit" not in document:
         return model
 
-    fit = read_fit(document["fit"], model._spec)
+    fit = read_fit(document["fit"], model._fitted_spec(document["fit"]["solution"]))
     if _has_moved(model, fit):
         # Whatever has no checksum or fitted values of its own to clear it is under suspicion.
         suspects = [name for name in model._likelihood_settings if not isinstance(saved["settings"][name], Unavailable)]
         model = _model(_refusing(saved, [name for name in suspects if is_code(saved["settings"][name])]), public)
         for variable in _unchecked_variables(model):
             variable.expression = distrusted(variable.expression)
-        fit = read_fit(document["fit"], model._spec)
+        fit = read_fit(document["fit"], model._fitted_spec(document["fit"]["solution"]))
     return MLEResults(model, fit, read_covariance(document["covariance"]), document["use_t"])
 
 

@@ -13,7 +13,6 @@ from glmle.errors import DataError
 from glmle.inference.coefficients import Coefficients
 from glmle.inference.covariance import Uncertainty
 from glmle.inference.fit import Fit
-from glmle.inference.terms import terms_of
 from glmle.report.notes import censoring_counts, fit_notes
 from glmle.report.text_table import Summary, TextTable, estimates_table, number
 
@@ -134,10 +133,16 @@ def _r_columns(estimates: pd.DataFrame) -> list[list[str]]:
     return [both[: len(estimates)], both[len(estimates) :], statistics, list(shown)]
 
 
+def _in_order_of_r(fit: Fit) -> list[int]:
+    """Equation by equation, the terms by degree and then as written."""
+    by_term = (each.positions.start + at for each in fit.spec.equations for at in each.layout.term_positions.values())
+    return [j for positions in by_term for j in positions]
+
+
 def _as_r(results: Any, fit: Fit, estimates: pd.DataFrame, letter: str) -> str:
     model = results.model
     if fit.spec.function is None:
-        estimates = estimates.iloc[[j for term in terms_of(fit) for j in term.positions]]
+        estimates = estimates.iloc[_in_order_of_r(fit)]
     names = ["", *("(Intercept)" if name == "Intercept" else str(name) for name in estimates.index)]
     headers = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
     columns = [[name.ljust(max(map(len, names))) for name in names]]

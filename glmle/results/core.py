@@ -13,7 +13,7 @@ from glmle.arrays import Array
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference import wald
 from glmle.inference.coefficients import Coefficients
-from glmle.inference.covariance import Covariance, Uncertainty, require_likelihood
+from glmle.inference.covariance import Covariance, Uncertainty, default_use_t, require_likelihood
 from glmle.inference.fit import Fit
 from glmle.report.notes import alias_dependent, undetermined
 
@@ -35,7 +35,7 @@ class Estimates:
 
     def __init__(self, model: Any, fit: Fit, covariance: Covariance, use_t: bool | None = None) -> None:
         self.model, self._fit, self._uncertainty = model, fit, Uncertainty(fit.estimate, covariance)
-        self.use_t = (fit.spec.free_dispersion or covariance.kind == "survey") if use_t is None else bool(use_t)
+        self.use_t = default_use_t(fit, covariance) if use_t is None else bool(use_t)
         if self.use_t and fit.spec.function is not None:
             raise DataError("use_t needs degrees of freedom, and a plain function has none.")
 

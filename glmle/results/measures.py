@@ -73,7 +73,7 @@ class Measures(Estimates):
         return -2 * self.llf + float(np.log(self.nobs)) * self.df_modelwc
 
     def _require_deviance(self, name: str) -> None:
-        if self._fit.spec.function is not None or not self._fit.spec.distribution.has_deviance:
+        if self._fit.spec.function or self._fit.spec.own or not self._fit.spec.distribution.has_deviance:
             raise AttributeError(f"Only a GLM family or a negative binomial has a {name}; use llf and llnull.")
 
     @property
@@ -97,7 +97,7 @@ class Measures(Estimates):
     def scale(self) -> Any:
         """A GLM family's dispersion; sigma where there is a ``log_scale``; 1 / shape where there is a ``log_shape``.
 
-        With covariates on the scale or shape it has a value for each row. For your own likelihood it is NaN.
+        With covariates on the scale or shape it has a value for each row. For any other model it is 1.
         """
         spec = self._fit.spec
         if spec.function is not None:
@@ -108,4 +108,4 @@ class Measures(Estimates):
                 if layout.intercept == 0 and len(layout.names) == 1:
                     return float(np.exp(sign * self._fit.estimate.params[self._position(predictor)]))
                 return self._by_row(np.exp(sign * predict(self._fit, None, predictor, {})))
-        return self._fit.dispersion if spec.free_dispersion else self.model._fixed_scale
+        return self._fit.dispersion

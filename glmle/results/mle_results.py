@@ -56,7 +56,12 @@ class MLEResults(Reports, Selection, ResultsAdapter):
     def remove_data(self) -> None:
         """Let go of the rows. Estimates, Wald tests, summaries and predictions for new data still work."""
         described, model = self._described(has_rows=False), self.model._without_data()
-        kept = MLEResults(model, read_fit(described, model._spec), self._uncertainty.covariance, self.use_t)
+        kept = MLEResults(
+            model,
+            read_fit(described, model._fitted_spec(described["solution"])),
+            self._uncertainty.covariance,
+            self.use_t,
+        )
         self.__dict__.clear()
         self.__dict__.update(vars(kept))
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Number
 from typing import Any
+
+import numpy as np
 
 from glmle.arrays import as_list
 from glmle.design.table import library_of
@@ -41,26 +43,23 @@ class RowWise(Estimates):
         **options
             Row-wise values: ``p`` for a quantile; ``time`` for the last four; and ``offset``, ``exposure`` or the
             limits, to replace the model's own or where those were arrays.
+            As in statsmodels, ``transform=False`` says that `exog` is a design matrix.
 
         Returns
         -------
         Series
             Lazy for a Dask DataFrame, and an array where neither the model nor the new rows have labels.
         """
+        if not options.pop("transform", True):
+            return self.model.predict(self._fit.estimate.params, np.atleast_2d(exog), which, **options)
         predicted = predict(self._fit, self.model._new_data(exog), which, options)
         return predicted if library_of(exog) in ("pandas", "polars", "dask") else self._by_row(predicted)
 
     def get_prediction(self, exog: Any = None, which: str = "mean", **options: Any) -> Prediction:
         """`predict`, with standard errors and intervals in its ``summary_frame(alpha)``."""
-        new, fit, matrix, reference = (
-            self.model._new_data(exog),
-            self._fit,
-            self._uncertainty.covariance.matrix,
-            self._reference,
-        )
-        return Prediction(
-            lambda alpha: predict_with_errors(fit, matrix, reference.critical(alpha), new, which, options)
-        )
+        new, covariance, reference = self.model._new_data(exog), self._uncertainty.covariance, self._reference
+        with_errors = partial(predict_with_errors, self._fit, covariance.matrix, noise=covariance.noise)
+        return Prediction(lambda alpha: with_errors(reference.critical(alpha), new, which, options))
 
     def margins(
         self,

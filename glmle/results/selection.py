@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
-from glmle.errors import DataError
-from glmle.inference import ratio_tests
-from glmle.inference.submodels import Submodel
-from glmle.inference.terms import Term, terms_of
+from glmle.errors import DataError, check_choice
+from glmle.inference import choice, ratio_tests
+from glmle.inference.covariance import default_kind, default_use_t
 from glmle.results.core import Estimates
+
+FIT_OPTIONS = ("cov_type", "cov_kwds", "method", "penalty", "use_t", "maxiter", "tol", "start_params")
 
 
 class Selection(Estimates):
-    def _without(self, terms: list[Term]) -> Submodel:
-        return Submodel.of(self._fit, np.array([j for term in terms for j in term.positions], dtype=np.intp))
+    def _restater(self, eval_env: Any = 0) -> choice.Restater:
+        """For a public method to call, since the scope is that of the method's caller."""
+        scope = self.model._caller_scope(eval_env, 2)
+        return choice.Restater(self.model, scope, firth=self._fit.estimate.penalty is not None)
 
     def anova(self, test: str | None = None) -> pd.DataFrame:
         """Tests of adding each term in turn, in R's order.
@@ -33,9 +36,7 @@ class Selection(Estimates):
             By term: ``df``, the drop in ``deviance``, ``statistic`` and ``pvalue``.
         """
         self._require_likelihood("anova()")
-        test, terms = ratio_tests.chosen_test(self._fit, test), [term for term in terms_of(self._fit) if term.factors]
-        models = [self._without(terms[k:]) for k in range(len(terms) + 1)]
-        return ratio_tests.sequential(models, [term.name for term in terms], test)
+        return choice.anova(self._fit, self._restater(), ratio_tests.chosen_test(self._fit, test))
 
     def drop1(self, test: str | None = None, *, k: float = 2.0) -> pd.DataFrame:
         """Tests of dropping each term that no interaction contains, on the same rows.
@@ -53,10 +54,112 @@ class Selection(Estimates):
             The columns of `anova`, and the ``aic`` of the model without the term.
         """
         self._require_likelihood("drop1()")
-        test, terms = ratio_tests.chosen_test(self._fit, test), [term for term in terms_of(self._fit) if term.factors]
-        outer = [term for term in terms if not any(other.contains(term) for other in terms)]
-        changes = {term.name: (self._without([term]), Submodel.of(self._fit)) for term in outer}
-        return ratio_tests.single_terms(self._fit, changes, test, k)
+        return choice.drop1(self._fit, self._restater(), ratio_tests.chosen_test(self._fit, test), k)
+
+    def add1(
+        self, scope: str | Sequence[str], test: str | None = None, *, k: float = 2.0, eval_env: Any = 0
+    ) -> pd.DataFrame:
+        """Tests of adding each term that the model lacks, if it has the simpler terms of `scope` that this contains.
+
+        If the new terms have missing values, every model is fitted without those rows, and a warning says so.
+
+        Parameters
+        ----------
+        scope : str or list of str
+            The largest model, as in ``"~ . + z + x:g"``; or the terms themselves.
+        test, k
+            As for `drop1`.
+        eval_env
+            As for ``from_formula``.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `anova`, and the ``aic`` of the model with the term.
+        """
+        self._require_likelihood("add1()")
+        return choice.add1(self._fit, self._restater(eval_env), scope, ratio_tests.chosen_test(self._fit, test), k)
+
+    def step(
+        self,
+        scope: str | Mapping[str, str] | None = None,
+        direction: str | None = None,
+        *,
+        k: float = 2.0,
+        trace: bool = False,
+        eval_env: Any = 0,
+    ) -> Self:
+        """Choose the formula's terms by AIC, one at a time as R's ``step`` does, keeping to the same rows.
+
+        Parameters
+        ----------
+        scope : str or dict, optional
+            The largest model, as in ``"~ .^2"``; or ``{"lower": ..., "upper": ...}``. By default, the model itself.
+        direction : {"both", "backward", "forward"}, optional
+            By default both if there is a scope, and otherwise backward.
+        k : float
+            What AIC charges for each parameter; ``log(nobs)`` makes it BIC.
+        trace : bool
+            Print each step.
+        eval_env
+            As for ``from_formula``.
+
+        Returns
+        -------
+        MLEResults
+            The fit of the chosen model. Its tests and intervals take no account of the choosing.
+        """
+        self._require_likelihood("step()")
+        direction = direction or ("backward" if scope is None else "both")
+        check_choice("direction", direction, ["both", "backward", "forward"])
+        for step in choice.steps(self._fit, self._restater(eval_env), scope, direction, k):
+            if trace:
+                print(f"AIC {step.aic:.2f}  {step.change}")
+        return self if step.model is self.model else self._fitted_alike(step.model, {})
+
+    def update(
+        self, formula: str = ". ~ .", data: Any = None, *, same_rows: bool = False, eval_env: Any = 0, **options: Any
+    ) -> Self:
+        """Fit the model again with some changes, as R's ``update`` does. The rest stays, down to the covariance.
+
+        Parameters
+        ----------
+        formula : str
+            A dot stands for what the model has in that place, as in ``". ~ . + z - x"`` or ``"log(.) ~ ."``.
+        data : DataFrame, optional
+            Other data.
+        same_rows : bool
+            Leave out the rows that this fit left out, even if they are complete for the new formula.
+        eval_env
+            As for ``from_formula``.
+        **options
+            Options of the model, or of its ``fit``. None removes one.
+
+        Returns
+        -------
+        MLEResults
+        """
+        if same_rows and data is not None:
+            raise DataError("same_rows=True keeps to the rows of the fitted data, so it cannot go with data=.")
+        how = {name: options.pop(name) for name in FIT_OPTIONS if name in options}
+        restater = self._restater(eval_env)
+        text = restater.updated(formula).text
+        model = self.model._restated(text, restater.scope, data=data, options=options, same_rows=same_rows)
+        return self._fitted_alike(model, how)
+
+    def _fitted_alike(self, model: Any, changes: dict[str, Any]) -> Self:
+        estimate, covariance = self._fit.estimate, self._uncertainty.covariance
+        how: dict[str, Any] = {"penalty": None if estimate.penalty is None else "firth"}
+        if estimate.method == "irls":
+            how["method"] = "irls"
+        # What was only the default is left to the new model's.
+        if self.use_t != default_use_t(self._fit, covariance):
+            how["use_t"] = self.use_t
+        if "cov_type" not in changes and covariance.kind != default_kind(self._fit, self.model._information):
+            if covariance.options is None and "cov_kwds" not in changes:
+                raise DataError(f"The saved fit lacks the options of cov_type={covariance.kind!r}; pass cov_kwds=.")
+            how |= {"cov_type": covariance.kind, "cov_kwds": covariance.options}
+        return model.fit(**how | changes)
 
 
 def lr_test(*fits: Any, test: str | None = None) -> pd.Series | pd.DataFrame:

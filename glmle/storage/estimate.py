@@ -157,6 +157,8 @@ def _sizes(spec: Specification, equation: int, basis: Basis) -> Array:
 
 def objective_of(spec: Specification, estimate: Estimate) -> Any:
     """The unpenalised log-likelihood in an estimate's coordinates."""
+    if spec.own is not None:
+        return spec.own.objective({})
     if spec.function is None:
         return Fit(spec, estimate).likelihood
     (basis,) = estimate.coordinates.bases
@@ -246,7 +248,15 @@ def describe_covariance(covariance: Covariance) -> dict[str, Any]:
         "df": covariance.df,
         "rounding_variances": covariance.noise,
         "intervals": covariance.method,
+        "options": covariance.options if _is_text(list((covariance.options or {}).values())) else None,
     }
+
+
+def _is_text(value: Any) -> bool:
+    """Whether options are names and single numbers, and so hold none of the rows' labels."""
+    if isinstance(value, list | tuple):
+        return len(value) < 6 and all(map(_is_text, value))
+    return value is None or isinstance(value, str | int | float)
 
 
 def read_covariance(saved: dict[str, Any]) -> Covariance:
@@ -258,4 +268,5 @@ def read_covariance(saved: dict[str, Any]) -> Covariance:
         df=saved.get("df"),
         noise=saved.get("rounding_variances"),
         method=saved.get("intervals", "wald"),
+        options=saved.get("options", None if saved["type"] in ("cluster", "HAC", "bootstrap") else {}),
     )

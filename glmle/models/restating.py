@@ -1,0 +1,101 @@
+"""A model stated again with another formula, other options or other data."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from glmle.adapter.subclassing import own_attributes
+from glmle.design.dataset import Dataset
+from glmle.design.expression import Expression
+from glmle.design.formula import Formula, Term, parse_formula
+from glmle.design.recipe import Recipe, option_key
+from glmle.errors import DataError
+from glmle.models.inputs import Inputs
+
+
+def restated(
+    model: Any,
+    formula: str,
+    scope: Mapping[str, Any],
+    *,
+    data: Any = None,
+    options: Mapping[str, Any] | None = None,
+    same_rows: bool = False,
+    complete_in: Iterable[str] = (),
+    terms: Mapping[int, tuple[Term, ...]] | None = None,
+) -> Any:
+    """A model like this one. On the same data, the terms that remain keep their knots and centres.
+
+    With `same_rows` it still reads the variables that it no longer uses, and so drops the same incomplete rows.
+    It also drops those that are incomplete in the expressions of `complete_in`. `terms` replace some formulas' own.
+    """
+    dataset, old = model._spec.dataset, parse_formula(model.formula)
+    keeps_response = parse_formula(formula).left == old.left
+    stated = _options_of(model, old, _inputs_like(dataset, data, scope), same_data=data is None)
+    if keeps_response and data is None:
+        # Which level is success, for one, stays as it was decided.
+        stated |= {name: value for name, value in dataset.outcome.decisions().items() if name in model._settings}
+    stated |= options or {}
+
+    inputs = _inputs_like(dataset, data, scope)
+    inputs.terms_instead = dict(terms or {})
+    for name, value in stated.items():
+        if isinstance(value, Expression) and option_key(name) in value.columns and option_key(name) not in inputs.table:
+            raise DataError(f"{name} was given as an array, so pass {name}= for the new data too.")
+    if same_rows and dataset.incomplete:
+        inputs.recipe.variables |= inputs.known
+        complete_in = [*old.right.offsets, *complete_in]
+    for text in complete_in:
+        inputs.add_variable(text, text)
+
+    twin = object.__new__(type(model))
+    vars(twin).update(own_attributes(model))
+    twin._from_inputs(inputs, formula, stated.pop("subset", None), stated)
+    if keeps_response and twin.endog_names != model.endog_names:
+        raise DataError(f"This saved fit reads {model.formula!r} as an earlier release did. Fit the model again.")
+    return twin
+
+
+def _inputs_like(dataset: Dataset, data: Any, scope: Mapping[str, Any]) -> Inputs:
+    expressions = [variable.expression for variable in dataset.recipe.variables.values()]
+    remembered = {name.removesuffix("()"): value for each in expressions for name, value in each.scope.items()}
+    names = ChainMap(remembered, scope)  # type: ignore[arg-type]
+    if data is not None:
+        return Inputs.of(data, names)
+    dataset.tables()
+    if dataset.extract is not None and (across := dataset.terms_across_rows()):
+        raise DataError(f"{across[0]} depends on rows that the saved fit does not have. Pass data= to update().")
+    dataset.confirm_functions(dataset.recipe.variables)
+    if dataset.in_memory:
+        table = copy(dataset.source)
+        table.columns = dict(table.columns)
+        inputs = Inputs(Recipe(), table, names)
+    else:
+        inputs = Inputs.of(dataset.source, names)
+    inputs.known = {key: each for key, each in dataset.recipe.variables.items() if not key.endswith("=")}
+    return inputs
+
+
+def _options_of(model: Any, formula: Formula, scratch: Inputs, same_data: bool) -> dict[str, Any]:
+    """The options as the user could have given them, less those that stand for parts of the formula."""
+    recipe = model._spec.dataset.recipe
+
+    def usable(expression: Expression | None) -> Expression | None:
+        if expression is None or same_data:
+            return expression
+        return replace(expression, transforms={}, summaries={}, categories={}, times={})
+
+    def row_wise(name: str) -> Any:
+        key = option_key(name)
+        return usable(recipe.variables[key].expression) if key in recipe.variables else recipe.constants.get(key)
+
+    options = model._stated_options(row_wise)
+    options |= {"subset": usable(recipe.subset), "missing": "raise" if recipe.refuse_missing else None}
+    # The law decides whether strata() stands for the scale or the shape.
+    from_formula = {"dist": options.get("dist", model.settings.get("dist"))}
+    model._read_formula(scratch, formula, from_formula)
+    return {name: value for name, value in options.items() if name == "dist" or name not in from_formula}
