@@ -225,6 +225,25 @@ def test_a_group_with_one_row_in_each_partition_is_still_a_group(data):
         Logit("binary ~ x", panel, subset="pair_mean(x, pair) > 0")
 
 
+def test_an_option_given_after_the_fit_may_not_see_one_partition_at_a_time(data):
+    frame = dd.from_pandas(data, npartitions=3)
+    fit = build("poisson", frame, offset="o").fit()
+
+    with pytest.raises(glmle.DataError, match="depends on other rows"):
+        fit.get_robustcov_results("cluster", groups="cut(z, 9)")
+    with pytest.raises(glmle.DataError, match="depends on other rows"):
+        fit.predict(frame, offset="o - o.mean()").compute()
+
+
+def test_a_function_that_changes_after_a_fit_on_dask_is_refused(data):
+    powers = [2]
+    fit = Logit("binary ~ f(z)", dd.from_pandas(data, npartitions=2), eval_env={"f": lambda z: z ** powers[0]}).fit()
+    powers[0] = 3
+
+    with pytest.raises(glmle.DataError, match="other values than it did"):
+        fit.predict(data)
+
+
 def test_a_new_label_has_no_place_in_a_fitted_order(data):
     fit = Logit("binary ~ I(g > 'a')", data.assign(g=pd.Categorical(data.g, list("cab"), ordered=True))).fit()
 

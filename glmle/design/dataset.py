@@ -17,7 +17,7 @@ from glmle.design.inspection import inspect_columns
 from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
 from glmle.design.partitions import Partitions
-from glmle.design.probes import CHANGED, Probe, agree, checksum, fitted_probe, own_code
+from glmle.design.probes import CHANGED, Probe, agree, checksum, fitted_probe, made_up_probe, own_code
 from glmle.design.reading import Reading, finish
 from glmle.design.recipe import Recipe, Seen, option_key
 from glmle.design.rows import Rows, Sample, add_up
@@ -192,8 +192,18 @@ class Dataset:
         self.nobs, weight = add_up(each for each, _ in totals)
         self.mean_weight = weight / self.nobs
         if not local:
+            self._probe_functions()
             known = np.array([each for _, each in totals if each is not None and each[0]])
             self.parts = self.parts.checked(lambda part: require_known(_fingerprint(recipe, part), known))
+
+    def _probe_functions(self) -> None:
+        """On Dask no fitted rows are at hand later, to tell whether a function of the user's has changed."""
+        keys = [key for key, each in self.recipe.variables.items() if own_code(each.expression)]
+        if keys := [key for key in keys if key not in self.recipe.response]:
+            columns = self.recipe.columns
+            tables = self.parts.stream(lambda part: part.reading.table.replacing({}, columns))
+            table = next(each for each in tables if each.size)
+            self.probes |= {key: made_up_probe(self.recipe.variables[key].expression, table) for key in keys}
 
     def parts_with(self, extra: Iterable[str]) -> Partitions[Part]:
         """The parts, with some more of the frame's columns in their tables."""
@@ -297,7 +307,7 @@ def dask_tables(frame: Any, columns: Iterable[str]) -> Partitions[Table]:
 
     wanted = set(columns)
     names = [name for name in frame.columns if name in wanted] or list(frame.columns[:1])
-    return DaskPartitions(frame[names]).map(Table.of)
+    return DaskPartitions(frame[names]).map(Table.of_partition)
 
 
 def _reader(recipe: Recipe, outcome: Outcome, learn: bool = False) -> Callable[[Table], Reading]:

@@ -90,7 +90,7 @@ class Expression:
         is_bare = syntax.bare is not None and syntax.bare not in attributes
         expression = cls(label, {}, is_bare, syntax.is_factor, None if code == label else code)
         for name in syntax.calls.values():
-            expression._bind_function(name, scope, table)
+            expression._bind_function(name, scope)
         for name in syntax.names.values():
             if name in attributes:
                 expression.scope[name] = operands.snapshot(attributes[name])
@@ -99,15 +99,12 @@ class Expression:
         expression.needs = expression._hidden_columns()
         return expression
 
-    def _bind_function(self, name: str, scope: Any, table: Table) -> None:
+    def _bind_function(self, name: str, scope: Any) -> None:
         function = scope.get(name)
         if callable(function) and function is not KNOWN.get(name) and not functions.is_known(name, function):
             self.scope[f"{name}()"] = function
         elif not callable(KNOWN.get(name)):
-            hint = functions.REMEDIES.get(name) or suggestion(name, functions.FUNCTIONS)
-            if not hint and hasattr(np, name):
-                hint = f" Did you mean 'np.{name}'?"
-            raise DataError(f"{self.text} calls {name!r}, which is not a known function.{hint}")
+            raise DataError(f"{self.text} calls {name!r}, which is not a known function.{functions.remedy(name)}")
 
     def _bind_value(self, name: Any, scope: Any, table: Table, syntax: Syntax) -> None:
         if name not in table and name in scope and operands.is_row_wise(scope[name], table, must_be=self.bare):
@@ -195,7 +192,13 @@ class Expression:
 
     def raw(self, table: Table) -> Any:
         """What the expression returns, as an array, with no limit on its number of distinct values."""
+        self.require_whole(table)
         return plain_array(self._attempt([INTEGERS, NUMBERS], lambda way: self._run(table, way)))
+
+    def require_whole(self, table: Table) -> None:
+        """Refuse one Dask partition, if an expression that has learnt nothing needs the rows of the others."""
+        if table.is_partition and (self.has_summaries or self.stateful_calls or not self.is_row_wise(table)):
+            raise DataError(f"{self.text} depends on other rows, so it cannot be used on Dask. Make it a column first.")
 
     def _ways(self, table: Table) -> list[str]:
         kinds = {table.column(name).dtype.kind for name in self.columns}

@@ -14,7 +14,7 @@ from glmle.design.values import as_labels, distinct_values, plain_array, real_nu
 
 
 class Cut(Transform):
-    """R's `cut`."""
+    """R's `cut`. Intervals have an order whatever `ordered_result` says, since it changes no contrast here."""
 
     def __init__(
         self,
@@ -28,7 +28,6 @@ class Cut(Transform):
     ) -> None:
         self.source, self.x, self.breaks = x, real_numbers(x), np.ravel(real_numbers(breaks))
         self.labels, self.closed, self.right, self.digits = labels, include_lowest, right, dig_lab
-        self.ordered = ordered_result
 
     def digest(self) -> Any:
         return np.min(finite(self.x), initial=np.inf), np.max(finite(self.x), initial=-np.inf)
@@ -69,7 +68,7 @@ class Cut(Transform):
         labels = self._intervals(state["breaks"]) if self.labels is None else np.ravel(self.labels).tolist()
         if len(labels) != count:
             raise ValueError(f"there are {len(labels)} labels for {count} intervals")
-        return like(_categorical(codes, labels, self.ordered), self.source)
+        return like(_categorical(codes, labels, ordered=True), self.source)
 
 
 def _categorical(codes: Array, labels: list[Any], ordered: bool) -> pd.Categorical:

@@ -119,8 +119,8 @@ def _responses(text: str, left: Tokens) -> tuple[str, ...]:
         pieces = [each[2:] if each[1:] and each[1].text == "=" else each for each in arguments]
     else:
         pieces = split(left, ["+"])
-        # Neither a number nor a sign can be a response, so `days + 0.1` is a sum.
-        if any(all(token.kind in ("number", "operator") for token in piece) for piece in pieces):
+        # Neither a number nor a sign can be a response, so `days + 0.1` is a sum. So is that in `a + b > 0`.
+        if _is_condition(left) or any(all(token.kind in ("number", "operator") for token in piece) for piece in pieces):
             pieces = [left]
     if not pieces or not all(pieces) or len(split(left, [":"])) > 1:
         raise unreadable(text, "its left side must be a response, or responses joined by +.")
@@ -135,8 +135,11 @@ def _label(tokens: Tokens) -> str:
 
 def _as_factor(label: str) -> str:
     """A factor's text, in brackets if it is a condition that the operators around it would split."""
-    tokens = tokenize(label)
-    return f"({label})" if any(tokens[k].text in _CONDITIONS for k in outermost(tokens)) else label
+    return f"({label})" if _is_condition(tokenize(label)) else label
+
+
+def _is_condition(tokens: Tokens) -> bool:
+    return any(tokens[k].text in _CONDITIONS for k in outermost(tokens))
 
 
 class _Terms(NamedTuple):
@@ -186,6 +189,11 @@ class _Expansion:
             if not is_sign:
                 items += [tokens[start:position], tokens[position].text if position < len(tokens) else ""]
                 start = position + 1
+        for run, operator, following in zip(items[::2], items[1::2], items[2::2]):
+            is_number = bool(following) and following[0].kind == "number"
+            if _is_condition(run) and (operator != "+" or is_number):
+                cause = f"the {operator} after {spelling(run)} could be arithmetic. Put the condition in brackets."
+                raise unreadable(self.text, cause)
         return self._operation(items[::-1], 1)
 
     def _operation(self, items: list[Any], loosest: int) -> _Terms:
@@ -209,7 +217,7 @@ class _Expansion:
             marks = {inside[k].text for k in outermost(inside)}
             if marks & {"|", "||"}:
                 return self._random(inside, correlated="|" in marks)
-            return self._factor(inside) if marks & _CONDITIONS else self._expand(inside)
+            return self._factor(inside) if _is_condition(inside) else self._expand(inside)
         if len(tokens) == 1 and tokens[0].text == ".":
             return self._expand(tokenize(self.dot))
         if len(tokens) == 1 and tokens[0].kind == "number":
@@ -228,7 +236,7 @@ class _Expansion:
 
     def _random(self, tokens: Tokens, correlated: bool) -> _Terms:
         label, halves = f"({spelling(tokens)})", split(tokens, ("|", "||"))
-        if len(halves) != 2 or any(tokens[k].text in _CONDITIONS for k in outermost(tokens)):
+        if len(halves) != 2 or _is_condition(tokens):
             raise unreadable(self.text, f"{label} is not a random term. Write a logical or inside I().")
         terms, groups = (_Expansion(self.text, half, self.dot).side() for half in halves)
         if terms != Side(terms.terms) or groups != Side(groups.terms) or not any(groups.terms):

@@ -16,6 +16,7 @@ from scipy import special
 from glmle.design import factors, splines, transforms
 from glmle.design.operators import choose, counted, floated, is_column, like, logical, truth
 from glmle.design.values import plain_array, real_numbers
+from glmle.errors import suggestion
 
 
 def _inner_factor(data: Any, contrast: Any = None, levels: Any = None) -> Any:
@@ -170,6 +171,15 @@ KNOWN: dict[str, Any] = {
 
 
 LIKE_COLUMNS = {*KNOWN} - {*CONSTANTS, "int", "float", "str", "bool", "object"}
+
+
+def remedy(name: str) -> str:
+    """A sentence that says what to write instead of a function that is not known, or nothing."""
+    if name in REMEDIES:
+        return REMEDIES[name]
+    if callable(getattr(np, name, None)):
+        return f" Did you mean 'np.{name}'?"
+    return f" Write x.{name}()." if callable(getattr(pd.Series, name, None)) else suggestion(name, FUNCTIONS)
 
 
 def is_known(name: str, function: Any) -> bool:

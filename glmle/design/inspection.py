@@ -26,7 +26,7 @@ def inspect_columns(recipe: Recipe, tables: Partitions[Table], dask_dtypes: Any)
     def look(table: Table) -> list[tuple[Any, ...]]:
         if not table.size:
             return []
-        if subset is not None and not tables.in_memory:
+        if subset is not None and table.is_partition:
             require_row_wise(subset, table, "on Dask")
         return [(e.categories_in(table), e.times_in(table), look_at(e.comparisons(table))) for e in expressions]
 

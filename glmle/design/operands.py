@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmle.design.table import Table, library_of
+from glmle.design.table import Table, copies_on_write, library_of
 from glmle.design.values import LARGEST_EXACT, as_days, as_floats, distinct_values, is_time, plain_array
 from glmle.errors import DataError
 
@@ -93,6 +93,8 @@ def attribute_in(scope: Any, path: str) -> list[Any]:
 
 def snapshot(value: Any) -> Any:
     """Knots, settings, lookups and the like, safe from later edits."""
+    if isinstance(value, pd.DataFrame) and copies_on_write():
+        return value.copy(deep=False)
     if not callable(value) and not isinstance(value, ModuleType) and not library_of(value).startswith("scipy"):
         # What cannot be copied, such as a connection, is checked instead when it is next used.
         with suppress(TypeError, copy.Error):

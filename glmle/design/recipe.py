@@ -151,6 +151,8 @@ class Recipe:
             if key != name and given.get(name) is not None:
                 role = self.variables[key].role if key in self.variables else "limit"
                 new.add_option(name, given[name], table, {}, "needed" if name in ("offset", "exposure") else role)
+                if key in new.variables:
+                    new.variables[key].expression.require_whole(table)
             elif key in self.constants:
                 new.constants[key] = self.constants[key]
             elif key in self.variables:

@@ -175,7 +175,7 @@ class _Rewriter(ast.NodeTransformer):
             function = self.visit(function)
         elif (kind, name) == ("numpy", "where") and len(node.args) == 3:
             function = ast.Name("_choose", ast.Load())
-        elif kind == "numpy" and name in vocabulary.EXTREMES:
+        elif kind == "numpy" and name in vocabulary.OF_FLOATS:
             function, node.args = ast.Name("_on_floats", ast.Load()), [function, *node.args]
         elif name in vocabulary.COMPARING and isinstance(function, ast.Attribute):
             self.compares = True
@@ -190,6 +190,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self._operands(node)
+        if isinstance(node.op, ast.MatMult):
+            self.steps.append(Step("other", "", self.reads(node), self.within))
         # `k & 1` says nothing in R, and is a test of bits in Python.
         on_bits = isinstance(node.op, ast.BitAnd | ast.BitOr) and any(map(_is_whole_number, (node.left, node.right)))
         if type(node.op) not in _ARITHMETIC or on_bits:

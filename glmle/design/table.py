@@ -60,6 +60,19 @@ class Table:
         self.columns = {} if columns is None else columns
         self.size = len(index)
         self.watch: Watch | None = None
+        # Whether these are only some of the rows, the rest being in other Dask partitions.
+        self.is_partition = False
+
+    @classmethod
+    def of_partition(cls, frame: Any) -> Table:
+        table = cls.of(frame)
+        table.is_partition = True
+        return table
+
+    def _derived(self, *arguments: Any) -> Table:
+        table = Table(*arguments)
+        table.is_partition = self.is_partition
+        return table
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -129,11 +142,13 @@ class Table:
         return values if self.rows is None else values[self.rows]
 
     def take(self, rows: Array) -> Table:
-        return Table(self.frame, self.index[rows], self.columns, rows if self.rows is None else self.rows[rows])
+        return self._derived(self.frame, self.index[rows], self.columns, rows if self.rows is None else self.rows[rows])
 
     def replacing(self, columns: Mapping[str, Any], keep: Collection[str]) -> Table:
         """These rows, with the given columns and those in `keep`."""
-        return Table(None, self.index, {**{name: self.values(name) for name in keep if name not in columns}, **columns})
+        return self._derived(
+            None, self.index, {**{name: self.values(name) for name in keep if name not in columns}, **columns}
+        )
 
     def aligned(self, label: str, values: Any) -> Any:
         """A private copy of one value for each row: a Series by its index, anything else by position."""

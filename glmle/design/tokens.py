@@ -83,14 +83,14 @@ def call_of(tokens: Tokens) -> tuple[str, list[Tokens]]:
 def spelling(tokens: Tokens) -> str:
     """The tokens with patsy's spacing, which names the parameters."""
     pieces, brackets = [], [""]
-    previous, space_owed = Token("operator", ""), False
+    previous, space_owed, in_lambda = Token("operator", ""), False, False
     for token in tokens:
         text, after_word = token.text, previous.kind != "operator"
         if token.kind != "operator":
             is_attribute = token.kind == "name" and text.startswith(".")
             before, after = after_word and not is_attribute, False
         elif text in (",", ":"):
-            before, after = False, text == "," or brackets[-1] != "["
+            before, after = False, text == "," or brackets[-1] == "{" or (in_lambda and brackets[-1] != "[")
         elif text in ("~", "!"):
             before, after = text == "~", False
         elif text in ("+", "-"):
@@ -103,7 +103,7 @@ def spelling(tokens: Tokens) -> str:
         elif text in BRACKETS.values():
             brackets.pop()
         pieces.append(f" {text}" if before or space_owed else text)
-        previous, space_owed = token, after
+        previous, space_owed, in_lambda = token, after, text == "lambda" or (in_lambda and text != ":")
     return "".join(pieces).lstrip()
 
 

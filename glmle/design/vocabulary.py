@@ -28,8 +28,6 @@ HANDLES_MISSING = _words(
 COMPARING = _words("eq ne lt le gt ge isin between cut digitize")
 CHOOSERS = _words("where mask select clip")
 
-# NumPy's functions that treat a missing value as they should only among floats.
-EXTREMES = _words("maximum minimum fmax fmin")
 # These give the position of a category.
 BY_CODE = _words("codes as.numeric as.double as.integer")
 
@@ -40,6 +38,8 @@ STEPWISE = COMPARING | _words(
 
 _UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.ufunc) and each.signature is None}
 _TESTS = {name for name, each in _UFUNCS.items() if all(types[-1] in "?O" for types in each.types)}
+# These would give booleans only half precision, or treat a missing value as they should only among floats.
+OF_FLOATS = {name for name, each in _UFUNCS.items() if each.types[0][0] == "e"} | _words("maximum minimum fmax fmin")
 
 # Each row's result comes from that row alone, and is missing if it depends on a missing value.
 _FAITHFUL = {

@@ -34,7 +34,7 @@ class ContinuousModel(Regression):
         if formula.right.strata:
             # As in survreg, each stratum has its own scale.
             strata = f"strata({', '.join(formula.right.strata)})"
-            spread = "shape" if options.get("dist", self._law) == "gamma" else "scale"
+            spread = "shape" if options.get("dist", self._law) in ("gamma", "Gamma", "gompertz") else "scale"
             state_options(options, {spread: f"~ 0 + {strata}"}, strata)
             formula = formula._replace(right=formula.right._replace(strata=()))
         return super()._read_formula(inputs, formula, options)
