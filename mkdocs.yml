@@ -4,6 +4,7 @@ theme: readthedocs
 nav:
   - Home: index.md
   - getting-started.md
+  - formulas.md
   - data.md
   - models.md
   - fitting.md
