@@ -104,6 +104,14 @@ def test_a_term_test_does_not_depend_on_the_coding(data, test):
     assert_allclose([first, last], [build("poisson", data, "g + C(k)").fit().drop1(test).loc["g"]] * 2, rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::glmle.SeparationWarning")
+def test_a_score_test_at_a_limit_is_that_of_the_other_rows(data):
+    data.loc[data.g == "c", "binary"] = 1
+    whole, rest = (build("logit", rows, "g").fit().add1("x", "rao") for rows in (data, data[data.g != "c"]))
+
+    assert_allclose(whole.statistic, rest.statistic)
+
+
 def test_under_firth_both_models_take_the_larger_penalty(data):
     small, large = (build("logit", data, rhs).fit(penalty="firth") for rhs in ("x", "x + g"))
 

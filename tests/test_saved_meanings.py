@@ -118,6 +118,18 @@ def test_a_saved_fit_keeps_its_meaning(name, saved_again, tmp_path):
         assert_allclose(found[key], values, rtol=1e-6, atol=1e-9, err_msg=key)
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][3].get("cov_type") is None])
+def test_an_update_keeps_the_meaning_too_or_is_refused(name):
+    fit = glmle.MLEResults.load(FOLDER / f"{name}.pickle")
+    if name in ("left_minus", "decimal_commas", "case_and_spaces"):
+        with pytest.raises(glmle.DataError):
+            fit.update()
+    else:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "A binomial GLM reads weights")
+            assert_allclose(fit.update().params, fit.params, rtol=1e-6)
+
+
 def save_all():
     fits = {}
     for name, (cls, formula, options, how) in CASES.items():

@@ -83,6 +83,12 @@ def test_patsy_builds_new_rows_from_design_info(data):
     assert_allclose(fit.model.predict(fit.params, design.to_numpy(), "linear"), design @ fit.params)
 
 
+def test_an_ordered_models_design_has_no_cuts(data):
+    model = build("ordered", data)
+
+    assert_allclose(patsy.build_design_matrices([model.data.design_info], data)[0], model.exog)
+
+
 def test_a_design_matrix_does_not_lose_the_offset(data):
     fit = build("poisson", data, "x + offset(o)").fit()
 

@@ -11,7 +11,7 @@ import pandas as pd
 import patsy
 
 from glmle.design.dataset import Dataset
-from glmle.design.layout import Layout
+from glmle.design.layout import LEVEL, Layout
 from glmle.design.table import Table
 from glmle.design.values import Labels
 from glmle.errors import DataError
@@ -70,7 +70,9 @@ class _Factor:
 
 
 def _design_info(dataset: Dataset, layout: Layout) -> patsy.DesignInfo:
-    widths = {name: width for each in layout.subterms for name, width in zip(each.factors, each.widths)}
+    # An ordered model's cuts follow the formula's columns, and are no part of them.
+    subterms = [each for each in layout.subterms if LEVEL not in each.factors]
+    widths = {name: width for each in subterms for name, width in zip(each.factors, each.widths)}
     factors = {name: _Factor(dataset, name) for name in widths}
     infos = {
         factor: patsy.FactorInfo(factor, "categorical", {}, categories=layout.levels[name])
@@ -79,11 +81,11 @@ def _design_info(dataset: Dataset, layout: Layout) -> patsy.DesignInfo:
         for name, factor in factors.items()
     }
     codings: dict[Any, list[Any]] = OrderedDict()
-    for subterm in layout.subterms:
+    for subterm in subterms:
         matrices = {
             factors[name]: patsy.ContrastMatrix(coding.toarray(), [""] * coding.shape[1])
             for name, coding in subterm.codings.items()
         }
         info = patsy.SubtermInfo([factors[name] for name in subterm.factors], matrices, len(subterm.positions))
         codings.setdefault(patsy.Term([factors[name] for name in subterm.term or subterm.factors]), []).append(info)
-    return patsy.DesignInfo(layout.names, infos, codings)
+    return patsy.DesignInfo(layout.names[: sum(len(each.positions) for each in subterms)], infos, codings)

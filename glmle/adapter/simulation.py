@@ -58,6 +58,8 @@ def is_design(exog: Any) -> bool:
 def by_columns(spec: Specification, exog: Array) -> tuple[Specification, Table]:
     """The model with its formula's columns as plain variables, and a design as a table of them."""
     dataset, own = spec.dataset, spec.equations[0].layout
+    if spec.equations[0].width < len(own.names):
+        raise DataError("A model with cuts predicts from a frame of its variables, and not from a design matrix.")
     if exog.shape[1] != len(own.names):
         raise DataError(f"A design must have the formula's {len(own.names)} columns; or pass a frame of its variables.")
     keys = [f"column {name}" for name in own.names]

@@ -129,8 +129,8 @@ def _additions(fit: Fit, restater: Restater, terms: list[Factors], test: str, k:
     for term in terms:
         wider = restater.restated([*restater.formula.right.terms, term])
         large, small = wider.fit(), Submodel.of(fit)
-        if restater.firth:
-            # As in logistf, both models take the larger one's penalty.
+        # As in logistf, both models take the larger one's penalty; and a limit's score needs the larger's columns.
+        if restater.firth or (test == "rao" and fit.estimate.limit is not None):
             small = _without(large, wider, [each for each in terms_of(large) if _is(each, term)])
         changes[":".join(term)] = small, Submodel.of(large)
     return ratio_tests.single_terms(fit, changes, test, k)

@@ -50,7 +50,8 @@ def survey_meat(fit: Fit, groups: Any = None, strata: Any = None, fpc: Any = Non
     squares, unit_count = cluster_squares(fit, _scaled(parts, stratum, np.sqrt(of_clusters)), units)
     means, _ = cluster_squares(fit, _scaled(parts, stratum, np.sqrt(of_total)), stratum)
 
-    df = unit_count - len(design) + 1 - fit.has_intercept - fit.df_model
+    # R charges nothing for an intercept or for cuts; without them, the first slope is free.
+    df = unit_count - len(design) - fit.df_model + (not len(fit.spec.equations[0].constants))
     description = f"{unit_count} {'clusters' if cluster.keys else 'rows'}"
     description += f" in {len(design)} strata" if len(design) > 1 else ""
     description += f", {alone.sum()} of them with one cluster" if alone.any() else ""

@@ -8,6 +8,7 @@ import numpy as np
 
 from glmle.arrays import Array
 from glmle.design.equation import Equation
+from glmle.errors import DataError
 from glmle.inference.fit import Fit
 
 
@@ -33,6 +34,8 @@ class Term(NamedTuple):
 def terms_of(fit: Fit) -> list[Term]:
     """Every formula's terms, in R's order. Where each outcome has an equation, a term is in them all."""
     equations = fit.spec.equations
+    if not equations:
+        raise DataError("A plain function has no terms.")
     sharing = [each for each in equations if each.role == "location"] if equations[0].name else equations[:1]
     terms = []
     for formula, group in enumerate([sharing, *([each] for each in equations[len(sharing) :])]):

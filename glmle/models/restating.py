@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from glmle.adapter.subclassing import own_attributes
+from glmle.adapter.subclassing import OWN_LIKELIHOOD, own_attributes
 from glmle.design.dataset import Dataset
 from glmle.design.expression import Expression
 from glmle.design.formula import Formula, Term, parse_formula
@@ -55,6 +55,8 @@ def restated(
     twin = object.__new__(type(model))
     vars(twin).update(own_attributes(model))
     twin._from_inputs(inputs, formula, stated.pop("subset", None), stated)
+    if OWN_LIKELIHOOD not in model.settings:
+        twin.settings.pop(OWN_LIKELIHOOD, None)
     if keeps_response and twin.endog_names != model.endog_names:
         raise DataError(f"This saved fit reads {model.formula!r} as an earlier release did. Fit the model again.")
     return twin
