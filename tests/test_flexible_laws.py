@@ -136,6 +136,22 @@ def test_responses_that_end_at_a_threshold_send_q_to_infinity(power, side):
         glmle.Censored(y, dist="gengamma").fit()
 
 
+def early_deaths(seed):
+    """So few events show only the lower tail, which is the same power of time at every large q."""
+    time = np.random.default_rng(seed).random(150)
+    return glmle.Censored(np.minimum(time, 0.05), dist="gengamma", event=time < 0.05)
+
+
+@pytest.mark.parametrize("seed", [4, 14])
+def test_a_likelihood_that_is_level_in_q_has_no_estimate(seed):
+    with pytest.raises(glmle.NoEstimateError, match="q runs to"):
+        early_deaths(seed).fit()
+
+
+def test_a_start_where_the_likelihood_is_level_still_finds_the_maximum():
+    assert_allclose(early_deaths(21).fit([0.0, -1.4, 4.0]).params, early_deaths(21).fit().params, atol=1e-6)
+
+
 def test_the_summary_says_when_an_infinite_q_is_more_likely_than_the_maximum():
     seen = set()
     for seed in range(12):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood
@@ -16,7 +18,7 @@ LEVELS = (2.0, 4.0, 8.0, 16.0, 40.0, 100.0)
 # An ascent that passes the first size, or levels off beyond the second, is on its way to infinity.
 GONE, FAR_OUT = 30.0, 5.0
 # A profile that falls by this much, or whose standard error is this small, does not rise again to its maximum.
-DEEPEST, WELL_DETERMINED = 6.0, 0.15
+DEEPEST, WELL_DETERMINED = 10.0, 0.15
 
 
 def _position(likelihood: Likelihood) -> int | None:
@@ -57,9 +59,9 @@ def looking_outwards(
     request, noise = replace(request, search=False), 1e-6 * weight
 
     def profile(side: int) -> Iterator[Estimate]:
-        last = estimate
-        for level in LEVELS:
-            if level > 1.2 * side * estimate.solution[position] and last.height > estimate.height - DEEPEST * weight:
+        last, origin = estimate, side * estimate.solution[position]
+        for level in (0.0, *LEVELS) if origin < -LEVELS[0] else LEVELS:
+            if level > 1.2 * origin and last.height > estimate.height - DEEPEST * weight:
                 fixed = {**request.fixed, position: side * level}
                 try:
                     last = solve(replace(request, fixed=fixed, start=last.solution, tol=1e-2))
@@ -67,18 +69,20 @@ def looking_outwards(
                     return
                 yield last
 
-    best, ends = estimate, []
+    best, ends, is_level = estimate, {}, False
     for side in (-1, 1):
         walk = list(profile(side))
         heights = [estimate.height, *(each.height for each in walk)]
-        if walk and abs(walk[-1].solution[position]) == LEVELS[-1]:
-            if side * estimate.solution[position] > FAR_OUT and min(heights) > estimate.height - noise:
-                raise _no_estimate(likelihood, position, side)
-            ends.append(heights[-1])
+        ends[side] = heights[-1] if walk else -np.inf
+        if walk and min(heights) > estimate.height - noise:
+            # With no valley beyond it, what looked like a maximum may be a point on the plain that leads to the end.
+            is_level |= heights[1] < estimate.height + noise or side * estimate.solution[position] > FAR_OUT
         for each, before, after in zip(walk, heights, heights[2:]):
             if each.height > max(before, after + noise, best.height):
                 best = _climbed(each, request, solve) or best
-    higher = [best.height - height for height in ends if height > best.height + noise]
+    if is_level and best is estimate:
+        raise _no_estimate(likelihood, position, max(ends, key=ends.__getitem__))
+    higher = [best.height - height for height in ends.values() if height > best.height + noise]
     return replace(best, rivals=sorted([*best.rivals, *higher]))
 
 

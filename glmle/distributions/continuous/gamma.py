@@ -27,8 +27,8 @@ class GammaLaw(LocationLaw):
     def log_tail(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
         return incomplete_gamma.log_tail(position - etas[0], np.exp(etas[1]), upper)
 
-    def start(self, deviation: float) -> tuple[float, ...]:
-        return (np.log(0.5 + np.hypot(0.5, deviation)) - 2 * np.log(deviation),)
+    def start(self, spread: float) -> tuple[float, ...]:
+        return (np.log(0.5 + np.hypot(0.5, spread)) - 2 * np.log(spread),)
 
     def spread(self, etas: Etas) -> PerRow:
         return np.hypot(np.exp(-etas[1] / 2), np.exp(-etas[1]))

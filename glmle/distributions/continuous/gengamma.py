@@ -165,8 +165,8 @@ class GeneralisedGamma(LocationLaw):
         w, q = _arguments(position, etas)
         return _log_tail(w.value, q.value, upper).chain(w, q)
 
-    def start(self, deviation: float) -> tuple[float, ...]:
-        return np.log(deviation), 0.1
+    def start(self, spread: float) -> tuple[float, ...]:
+        return np.log(spread), 0.1
 
     def spread(self, etas: Etas) -> PerRow:
         return np.exp(etas[1]) * np.hypot(1.0, etas[2])

@@ -100,7 +100,7 @@ class Gompertz(Law):
     def log_interval(self, start: Array, end: Array, width: Array, etas: Etas) -> Derivatives:
         return self.log_tail(start, etas, upper=True) + _log_event(_log_hazard_between(start, width, etas))
 
-    def start(self, deviation: float) -> tuple[float, ...]:
+    def start(self, spread: float) -> tuple[float, ...]:
         return (0.0,)
 
     def spread(self, etas: Etas) -> PerRow:

@@ -91,12 +91,12 @@ class Law(ABC):
         """The log probability between two positions. The width is given apart, since end - start may have lost it."""
 
     @abstractmethod
-    def start(self, deviation: float) -> tuple[float, ...]:
-        """The later predictors at which positions have about this standard deviation."""
+    def start(self, spread: float) -> tuple[float, ...]:
+        """The later predictors that give the law about this `spread`."""
 
     @abstractmethod
     def spread(self, etas: Etas) -> PerRow:
-        """The change in eta that moves the law by about its standard deviation."""
+        """Roughly the standard deviation of the response, on the scale of eta."""
 
     def units(self, etas: Etas) -> tuple[PerRow, ...]:
         """The change in each predictor that alters the law appreciably."""

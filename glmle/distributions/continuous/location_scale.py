@@ -47,10 +47,10 @@ class LocationScale(LocationLaw):
         z = (position - etas[0]) * inverse_scale
         return _through_z(self.standard.log_upper(z) if upper else self.standard.log_lower(z), z, inverse_scale)
 
-    def start(self, deviation: float) -> tuple[float, ...]:
+    def start(self, spread: float) -> tuple[float, ...]:
         # Student's t may have no variance to match.
         variance = self.standard.variance
-        return (np.log(deviation) - (0.5 * np.log(variance) if np.isfinite(variance) else 0.0),)
+        return (np.log(spread) - (0.5 * np.log(variance) if np.isfinite(variance) else 0.0),)
 
     def spread(self, etas: Etas) -> PerRow:
         return np.exp(etas[1])
@@ -143,7 +143,7 @@ class Exponential(LogLocationScale):
     def log_tail(self, position: Array, etas: Etas, upper: bool) -> Derivatives:
         return mirrored((self.standard.log_upper if upper else self.standard.log_lower)(position - etas[0]))
 
-    def start(self, deviation: float) -> tuple[float, ...]:
+    def start(self, spread: float) -> tuple[float, ...]:
         return ()
 
     def spread(self, etas: Etas) -> PerRow:
