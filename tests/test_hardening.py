@@ -142,7 +142,7 @@ def censored_loglike(dist, rows, eta, second, q):
         if dist == "gamma":
             return np.maximum(y, 0) * np.exp(second - eta)
         if dist == "gompertz":
-            return np.where(y == np.inf, y, np.exp(eta) * np.maximum(y, 0) * special.exprel(second * y))
+            return np.where(y == np.inf, y, np.exp(eta) * np.maximum(y, 0) * special.exprel(second * np.maximum(y, 0)))
         z = (position(y) - eta) / np.exp(second)
         return np.sign(q) * (q * z - np.log(q * q)) if dist == "gengamma" else z
 
