@@ -261,6 +261,10 @@ class Distribution(ABC):
                 moved[a] = np.where(np.isinf(moved[0]) & np.isnan(limits[a]), etas[a], moved[a])
         return moved
 
+    def is_unimodal(self, response: Response) -> bool:
+        """Whether even a few such rows can have only one maximum. If not, a fit to few rows searches for others."""
+        return len(self.predictors) == 1 or self.has_maximum_unless_separated or self.is_opaque
+
     def collapsed(self, response: Response, etas: Etas) -> bool:
         """Whether some row's law has shrunk to a point, to within rounding, so that the likelihood is unbounded."""
         return False

@@ -12,6 +12,7 @@ from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.inference.fit import Fit
 from glmle.inference.wald import check_alpha
+from glmle.optimize.search import has_several_maxima
 
 # Stands for the root of a value at which the model cannot be fitted at all.
 IMPOSSIBLE = 1e3
@@ -32,10 +33,12 @@ class Profile:
         else:
             size = estimate.coordinates.sizes[position]
             self.error, self.ridge = 0.1 * (abs(estimate.solution[position]) or 1 / size), None
-        self.drop = cache(self._drop)
+        # Searching at every value is slow, so it begins only once an end has shown that there is more to find.
+        self.searches = False
+        self.drop = cache(lambda value: self._drop(value, self.searches))
         self.failures: list[Exception] = []
 
-    def _drop(self, value: float) -> float:
+    def _drop(self, value: float, search: bool) -> float:
         """How far the profile at this value is below the maximum."""
         fit, estimate, j = self.fit, self.fit.estimate, self.position
         start = None
@@ -46,7 +49,7 @@ class Profile:
             moved = np.where(np.arange(len(start)) == j, value, start)
             start = start if np.isfinite(fit.spec.function.value(moved)) else estimate.solution
         try:
-            refit = fit.refit({**dict.fromkeys(estimate.aliased.tolist(), 0.0), j: value}, start)
+            refit = fit.refit({**dict.fromkeys(estimate.aliased.tolist(), 0.0), j: value}, start, search=search)
         except (NotFiniteError, NoEstimateError, ConvergenceError) as error:
             if isinstance(error, ConvergenceError) or getattr(error, "adrift", None):
                 self.failures.append(error)
@@ -93,7 +96,20 @@ class Profile:
         end = brentq(lambda x: (known[x] if x in known else self.root(x)) - cutoff, inside, outside, xtol=1e-8 * reach)
         if self.failures and abs(self.root(end) - cutoff) > 1e-3:
             raise self._lost(end)
+        if not self.searches and self._may_have_rivals and self._drop(end, True) < self.drop(end) - 1e-6:
+            self.searches = True
+            self.drop.cache_clear()
+            return self._end(end, side, cutoff, self.root(end))
         return end
+
+    @property
+    def _may_have_rivals(self) -> bool:
+        spec = self.fit.spec
+        if spec.function is not None:
+            return False
+        return (
+            self.fit.estimate.penalty is not None or bool(spec.distribution.limits) or has_several_maxima(spec.problem)
+        )
 
     def _lost(self, value: float) -> ConvergenceError:
         name, reason = self.fit.spec.names[self.position], f": {self.failures[-1]}" if self.failures else "."

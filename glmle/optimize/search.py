@@ -22,14 +22,20 @@ from glmle.optimize.verdicts import UnboundedError, spread_predictors
 SCOUT_ROWS = 2_000
 SUBSETS_DRAWN, SUBSETS_CLIMBED = 24, 3
 MOST_STEPS = 36
+# With fewer rows than this for each parameter, chance alone can give a likelihood a second maximum.
+FEW_ROWS_EACH = 15
 # An ascent within this many standard errors of a known maximum will end there.
 SAME = 0.5
 
 
 def has_several_maxima(problem: Problem) -> bool:
     """Whether the likelihood may have more than one, as any may whose spread varies between rows."""
-    spreads = [problem.columns[a] for a in spread_predictors(problem.distribution)]
-    return problem.distribution.multimodal or any(len(plan.order) > (plan.intercept is not None) for plan in spreads)
+    distribution, sample = problem.distribution, problem.sample
+    spreads = [problem.columns[a] for a in spread_predictors(distribution)]
+    if distribution.multimodal or any(len(plan.order) > (plan.intercept is not None) for plan in spreads):
+        return True
+    is_small = sample.size < FEW_ROWS_EACH * sum(len(plan.order) for plan in problem.columns)
+    return is_small and not all(sample.gather(lambda rows: distribution.is_unimodal(rows.response)))
 
 
 def is_weak(estimate: Estimate) -> bool:

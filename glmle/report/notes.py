@@ -71,6 +71,12 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
         notes.append(f"These would change if another of the collinear columns were left out: {listed(dependent)}.")
     if note := limit_note(spec, estimate):
         notes.append(note)
+    if lower := [f"{gap / fit.dispersion:.4g}" for gap in estimate.rivals if gap > 0]:
+        notes.append(f"The search also met local maxima, lower in log-likelihood by {listed(lower)}.")
+    if -np.inf in estimate.rivals:
+        notes.append(
+            "This is the highest finite maximum. The likelihood is unbounded where some rows are fitted exactly."
+        )
     if estimate.edge is not None:
         notes.append(
             "The maximum is on the boundary of the domain. Wald errors that fail there are NaN; use a profile."

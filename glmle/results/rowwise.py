@@ -13,6 +13,8 @@ from glmle.arrays import as_list
 from glmle.design.table import library_of
 from glmle.inference import diagnostics
 from glmle.inference.effects import Predictions
+from glmle.inference.covariance import MODEL_BASED
+from glmle.inference.limit_intervals import fill_intervals
 from glmle.inference.prediction import predict, predict_with_errors
 from glmle.report.estimates import Prediction
 from glmle.report.margins import Heading, Margins
@@ -56,10 +58,22 @@ class RowWise(Estimates):
         return predicted if library_of(exog) in ("pandas", "polars", "dask") else self._by_row(predicted)
 
     def get_prediction(self, exog: Any = None, which: str = "mean", **options: Any) -> Prediction:
-        """`predict`, with standard errors and intervals in its ``summary_frame(alpha)``."""
+        """`predict`, with standard errors and intervals in its ``summary_frame(alpha)``.
+
+        A prediction that a limit takes to the end of its range has no error, and a likelihood-ratio interval.
+        """
         new, covariance, reference = self.model._new_data(exog), self._uncertainty.covariance, self._reference
-        with_errors = partial(predict_with_errors, self._fit, covariance.matrix, noise=covariance.noise)
-        return Prediction(lambda alpha: with_errors(reference.critical(alpha), new, which, options))
+        fit, dataset = self._fit, self._fit.spec.dataset
+        with_errors = partial(predict_with_errors, fit, covariance.matrix, noise=covariance.noise)
+        is_lazy = library_of(new) == "dask" or (new is None and not dataset.in_memory)
+        trusts_likelihood = covariance.kind in MODEL_BASED and not dataset.has_sampling_weights
+        can_profile = trusts_likelihood and dataset.source is not None and not is_lazy
+
+        def frame_at(alpha: float) -> Any:
+            at_limits = partial(fill_intervals, fit, alpha) if fit.estimate.limit and can_profile else None
+            return with_errors(reference.critical(alpha), new, which, options, at_limits)
+
+        return Prediction(frame_at)
 
     def margins(
         self,

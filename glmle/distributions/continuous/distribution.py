@@ -127,6 +127,9 @@ class CensoredDistribution(Distribution):
         falls = down & ~up & (light_above or floor == self.law.lowest)
         return self.law.direction * (rises.astype(np.int8) - falls.astype(np.int8))
 
+    def is_unimodal(self, response: Response) -> bool:
+        return self._is_complete(response) or (self.is_location_scale and not self._truncated(response))
+
     def collapsed(self, response: Response, etas: Etas) -> bool:
         if len(self.predictors) == 1:
             return False
