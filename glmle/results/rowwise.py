@@ -12,8 +12,8 @@ import numpy as np
 from glmle.arrays import as_list
 from glmle.design.table import library_of
 from glmle.inference import diagnostics
-from glmle.inference.effects import Predictions
 from glmle.inference.covariance import MODEL_BASED
+from glmle.inference.effects import Predictions
 from glmle.inference.limit_intervals import fill_intervals
 from glmle.inference.prediction import predict, predict_with_errors
 from glmle.report.estimates import Prediction

@@ -1,0 +1,1 @@
+"""Generated models, and an oracle that judges their fits without glmle's solver."""
