@@ -12,6 +12,10 @@ from catalogue import assert_same_fit, build, make_data
 from numpy.testing import assert_allclose
 
 import glmle
+from glmle.design.table import Table
+from glmle.design.values import as_numbers
+from glmle.storage.format1_expressions import upgrade_expression
+from glmle.storage.variables import read_expression
 
 GLM, Logit, Tobit, Censored = (cls.from_formula for cls in (glmle.GLM, glmle.Logit, glmle.Tobit, glmle.Censored))
 
@@ -317,3 +321,12 @@ def test_row_wise_results_on_dask_line_up_with_their_frame(data, tmp_path, kind)
     for found in (scored.p, scored.fitted, scored.real - scored.e):
         assert_allclose(found, fit.predict(scored))
     assert_allclose(scored.se, fit.get_prediction(scored).se)
+
+
+@pytest.mark.parametrize("text", ["-flag * x", "x * (flag + died)", "k & f", "~k + -x", "(gappy != 2) | gappy.lt(1)"])
+def test_an_expression_saved_by_0_1_0_still_means_what_pandas_does(data, text):
+    columns = data.assign(gappy=data.z.where(data.k > 1))[["x", "flag", "died", "k", "f", "gappy"]]
+    old = {"text": text, "columns": {name: name for name in columns}, "bare": False, "is_factor": False}
+    expression = read_expression(upgrade_expression(old | {"scope": {}, "transforms": {}, "summaries": {}}))
+
+    assert_allclose(as_numbers(expression.evaluate(Table.of(columns)), text), eval(text, dict(columns)).astype(float))

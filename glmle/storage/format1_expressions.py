@@ -92,9 +92,12 @@ class _Upgrader(ast.NodeTransformer):
         return _numpy_call(node.op, node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        negates_condition = isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Compare)
+        may_mean_not = isinstance(node.op, ast.USub) and _may_be_boolean(node.operand)
         self.generic_visit(node)
-        return _numpy_call(ast.Invert(), node.operand) if isinstance(node.op, ast.Invert) or negates_condition else node
+        if may_mean_not:
+            # To pandas, minus a boolean is its opposite.
+            return ast.Call(ast.Attribute(node.operand, "__neg__"), [], [])
+        return _numpy_call(node.op, node.operand) if isinstance(node.op, ast.Invert) else node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
@@ -113,8 +116,6 @@ def upgrade_expression(old: Record, levels: Any = ()) -> Record:
         return new | {"column": columns[0]}
     root: Any = ast.parse(old["text"].strip(), mode="eval").body
     root = root.args[0] if _is_call_to(root, "C") else root
-    if isinstance(getattr(root, "op", None), ast.USub) and list(levels) == [False, True]:
-        root.op = ast.Invert()
     upgrader, scope = _Upgrader(), old["scope"]
     root = upgrader.visit(root)
     functions, learnt = {}, {}
