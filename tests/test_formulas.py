@@ -237,6 +237,12 @@ def test_a_censored_response_that_cannot_be_honoured(data, formula, options, mes
         Censored(formula, data, **options)
 
 
+def test_intervals_are_an_ordered_response(data):
+    by_cut, by_number = (glmle.Ordered.from_formula(f"{y} ~ x", data).fit() for y in ("cut(k, 0:4)", "k"))
+
+    assert_allclose(by_cut.params, by_number.params)
+
+
 def test_the_logarithm_of_zero_is_censored_at_a_left_limit(data):
     fit = glmle.Tobit.from_formula("log(hours) ~ x", data, left=-2).fit()
 

@@ -114,7 +114,7 @@ def _has_order(values: Labels, reading: Reading, key: str) -> bool:
     text = reading.labels[key]
     if columns := [name for name in (key, text) if name in reading.table]:
         return values.ordered and bool(getattr(reading.table.values(columns[0]).dtype, "ordered", True))
-    return values.ordered and (values.levels != sorted_levels(values.levels) or "ordered" in text or "levels" in text)
+    return values.ordered and (values.levels != sorted_levels(values.levels) or values.ranked or "levels" in text)
 
 
 @dataclass
