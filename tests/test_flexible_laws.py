@@ -86,6 +86,19 @@ def test_a_gompertz_fit_does_not_depend_on_the_unit_of_time(data, unit):
         assert_allclose(scaled.get_margeff(which=which).margeff_se / unit, plain.get_margeff(which=which).margeff_se)
 
 
+def test_equal_times_leave_a_gompertz_likelihood_unbounded():
+    with pytest.raises(glmle.NoEstimateError, match="unbounded"):
+        glmle.Censored(np.full(6, 2.5), dist="gompertz").fit()
+
+
+def test_a_positive_gompertz_shape_has_a_mean_however_high_the_rate(data):
+    fit = fit_to(data, "gompertz")
+
+    predicted = fit.get_prediction({"x": [-20, -2000], "g": ["a", "a"]}).summary_frame()["predicted"]
+
+    assert_allclose(predicted, [np.exp(20 * fit.params["x"] - fit.params["Intercept"]), 0], rtol=1e-6)
+
+
 def test_gompertz_residuals_are_positive_for_long_lives(data):
     fit = fit_to(data, "gompertz")
     died = data.died.to_numpy()

@@ -13,12 +13,6 @@ from glmle.distributions.continuous.quantities import Limits, probability, read_
 from glmle.distributions.rowwise import amend
 from glmle.errors import DataError, check_choice
 
-# A perfect fit leaves residuals of a few units in the last place.
-_ROUNDING = 64 * np.finfo(float).eps
-
-# Below this spread the Hessian overflows.
-_SMALLEST_SPREAD = 1e-150
-
 
 class CensoredDistribution(Distribution):
     """A response known to lie between "lower" and "upper", which are equal if it is exact.
@@ -131,11 +125,7 @@ class CensoredDistribution(Distribution):
         return self._is_complete(response) or (self.is_location_scale and not self._truncated(response))
 
     def collapsed(self, response: Response, etas: Etas) -> bool:
-        if len(self.predictors) == 1:
-            return False
-        # A logarithm carries its argument's relative rounding error, however small it is itself.
-        size = np.abs(self.recorded(response)).max(initial=float(self.law.positive))
-        return bool(np.any(self.law.spread(etas) <= max(_ROUNDING * size, _SMALLEST_SPREAD)))
+        return len(self.predictors) > 1 and self.law.collapsed(self.recorded(response), etas)
 
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
         check_choice("which", which, self.quantities)

@@ -108,8 +108,14 @@ class Gompertz(Law):
 
     def units(self, etas: Etas) -> tuple[PerRow, ...]:
         # The shape is a rate, on the scale of the time by which most of the events have happened.
-        eta = np.clip(etas[0], -300.0, 300.0)
-        return 1.0, np.where(etas[1] < 0, np.maximum(-etas[1], np.exp(eta)), 1 / _time_to(1.0, (eta, etas[1])))
+        eta, shape = np.clip(etas[0], -300.0, 300.0), etas[1]
+        rate = np.where(shape < 0, np.maximum(-shape, np.exp(eta)), 1 / _time_to(1.0, (eta, shape)))
+        # Numerical steps must not carry a positive shape below 0, where the mean is gone.
+        return 1.0, np.where(shape > 0, np.minimum(rate, 100 * shape), rate)
+
+    def collapsed(self, positions: Array, etas: Etas) -> bool:
+        # The log hazard is then a difference of terms so large that half its digits are lost.
+        return bool(np.any(etas[1] * np.exp(positions) > 1e8))
 
     def information(self, etas: Etas) -> tuple[PerRow, ...]:
         if np.any(etas[1] < 0):

@@ -18,6 +18,12 @@ NaturalParameters: TypeAlias = dict[str, tuple[PerRow, tuple[int, ...], tuple[fl
 REAL = (-np.inf, np.inf)
 POSITIVE = (0.0, np.inf)
 
+# A perfect fit leaves residuals of a few units in the last place.
+_ROUNDING = 64 * np.finfo(float).eps
+
+# Below this spread the Hessian overflows.
+_SMALLEST_SPREAD = 1e-150
+
 # An average over a law is a trapezoid sum over its normal scores.
 _SCORES = np.linspace(-7.8, 7.8, 157)
 _SHARES = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
@@ -102,6 +108,12 @@ class Law(ABC):
         """The change in each predictor that alters the law appreciably."""
         spread = self.spread(etas)
         return np.minimum(spread, 1.0) if self.positive else spread, *(1.0 for _ in etas[1:])
+
+    def collapsed(self, positions: Array, etas: Etas) -> bool:
+        """Whether some row's law has shrunk to a point, to within the rounding of its position."""
+        # A logarithm carries its argument's relative rounding error, however small it is itself.
+        size = np.abs(positions).max(initial=float(self.positive))
+        return bool(np.any(self.spread(etas) <= max(_ROUNDING * size, _SMALLEST_SPREAD)))
 
     def information(self, etas: Etas) -> tuple[PerRow, ...]:
         """An exact row's expected information, as an upper triangle."""
