@@ -26,6 +26,19 @@ def test_every_t_and_f_has_the_clusters_degrees_of_freedom(data, kind, options):
     assert fit.model_test["df_denom"] == 5 and "have 5 degrees of freedom" in str(fit.summary())
 
 
+@pytest.mark.parametrize("groups", ["firm", "firm % 6", "firm % 5", "k"])
+@pytest.mark.parametrize("name", ["poisson", "tobit", "ordered"])
+def test_the_model_test_is_the_wald_test_of_the_slopes(data, name, groups):
+    fit = build(name, data, "g + I(z + 2000) + I((z + 2000)**2) + x").fit(
+        cov_type="cluster", cov_kwds={"groups": groups}
+    )
+    slopes = [not label.startswith(("Intercept", "log_scale", "cut")) for label in fit.params.index]
+    expected = fit.wald_test(np.eye(len(slopes))[slopes]).statistic
+
+    assert_allclose(fit.model_test["statistic"], expected, rtol=1e-5)
+    assert np.isnan(expected) == (groups in ("firm % 5", "k"))
+
+
 def test_a_colon_combines_labels_and_brackets_keep_a_sum(data):
     robust = build("logit", data.assign(**{"a + b": data.k})).fit().get_robustcov_results
 

@@ -20,6 +20,7 @@ from glmle.optimize.request import Request
 
 # The factors of a term of the model's own formula, as written.
 Factors = tuple[str, ...]
+MOST_STEPS = 1000
 
 
 @dataclass
@@ -147,25 +148,25 @@ class Step(NamedTuple):
 
 
 def steps(fit: Fit, restater: Restater, scope: Any, direction: str, k: float) -> Iterator[Step]:
-    """The start, and each better model in turn."""
+    """The start, and the model after each move."""
     if not np.isfinite(ratio_tests.criterion(fit, k)):
         raise DataError("step() needs an AIC, which a quasi family, a penalised fit and an exact fit do not have.")
     lower, upper = _bounds(restater, scope)
     upper = [] if direction == "backward" else upper
     fit, restater = _on_common_rows(fit, restater, upper)
-    aic, change = ratio_tests.criterion(fit, k), restater.model.formula
-    # R ranks some families' terms by an approximate AIC, which could otherwise go round in a circle.
-    visited = set()
-    while (terms := frozenset(map(frozenset, restater.formula.right.terms))) not in visited:
-        visited.add(terms)
-        yield Step(restater.model, aic, change)
+    aic = ratio_tests.criterion(fit, k)
+    yield Step(restater.model, aic, restater.model.formula)
+    for _ in range(MOST_STEPS):
         free = [term for term in _droppable(fit) if not term.formula and term.factors not in map(frozenset, lower)]
         move = _best_move(fit, restater, [] if direction == "forward" else free, _addable(restater, upper), k)
         if move is None:
             return
-        change, restater = move[0], restater.restated(move[1])
-        fit, before = restater.fit(), aic
-        if (aic := ratio_tests.criterion(fit, k)) >= before + 1e-7:
+        restater = restater.restated(move[1])
+        fit = restater.fit()
+        aic, before = ratio_tests.criterion(fit, k), aic
+        yield Step(restater.model, aic, move[0])
+        # Where moves are ranked by an approximate AIC, R too ends with the first that turns out no better.
+        if aic >= before + 1e-7:
             return
 
 

@@ -90,5 +90,4 @@ def _likelihood_ratio(fit: Fit) -> float:
 
 def _wald_statistic(fit: Fit, uncertainty: Uncertainty) -> tuple[float, int]:
     slopes = slopes_of([equation for equation in fit.spec.equations if equation.role == "location"])
-    matrix = np.eye(len(fit.spec.names))[np.setdiff1d(slopes, fit.estimate.aliased).astype(np.intp)]
-    return wald.joint_statistic(uncertainty, matrix, np.zeros(len(matrix)))
+    return wald.all_zero_statistic(uncertainty, np.setdiff1d(slopes, fit.estimate.aliased).astype(np.intp))

@@ -13,7 +13,7 @@ from glmle.design.matrix import Block, for_each_row
 from glmle.design.partitions import Partitions
 from glmle.design.rows import Rows
 from glmle.errors import DataError
-from glmle.inference.fit import Specification
+from glmle.inference.fit import Fit, Specification
 from glmle.likelihood import Coordinates, Likelihood, pairs
 from glmle.optimize.limit import blend
 
@@ -52,13 +52,17 @@ def law_is_on_edge(small: Specification, large: Specification) -> bool:
     return place == "edge"
 
 
-def designs_are_nested(small: Specification, large: Specification) -> bool:
+def designs_are_nested(small: Fit, large: Fit) -> bool:
     """Whether the larger design can give any predictors that the smaller can."""
-    coordinates = small.problem.coordinates({})
-    sizes = np.empty(coordinates.size)
-    for basis, part in zip(coordinates.bases, coordinates.slices):
+    # At a limit, an estimate's coordinates leave out the columns that only the certain rows need.
+    own, wider = (
+        fit.estimate.coordinates if fit.estimate.limit is None else fit.spec.problem.coordinates({})
+        for fit in (small, large)
+    )
+    sizes = np.empty(own.size)
+    for basis, part in zip(own.bases, own.slices):
         sizes[part] = np.sqrt(basis.gram.diagonal())
-    return embedded(small, coordinates, blend(np.diag(1 / sizes)), large, large.problem.coordinates({})) is not None
+    return embedded(small.spec, own, blend(np.diag(1 / sizes)), large.spec, wider) is not None
 
 
 def embedded(

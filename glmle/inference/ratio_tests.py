@@ -13,6 +13,7 @@ from glmle.errors import DataError, check_choice
 from glmle.inference import nesting
 from glmle.inference.fit import Fit
 from glmle.inference.submodels import Submodel, score_statistic
+from glmle.parallel import one_blas_thread
 
 # Each test, by its names here and in R.
 TESTS = {"chi2": "chi2", "chisq": "chi2", "lrt": "chi2", "lr": "chi2", "f": "F", "rao": "rao", "score": "rao"}
@@ -94,7 +95,8 @@ def lr_test(fits: Sequence[Fit], test: str | None) -> pd.DataFrame:
     test = chosen_test(last, test)
     for position, (small, large) in enumerate(pairwise(fits), 1):
         which = ("The first fit", "the second") if len(fits) == 2 else (f"Fit {position}", f"fit {position + 1}")
-        on_edge = _check_nested(small, large, *which)
+        with one_blas_thread:
+            on_edge = _check_nested(small, large, *which)
         if test == "rao" and (small.spec.function or small.spec.distribution.name != large.spec.distribution.name):
             raise DataError("test='rao' compares two formulas under one law. Use the likelihood ratio here.")
         rows.append(_row(Submodel.of(small), Submodel.of(large), test, last.dispersion, last.df_resid))
@@ -122,6 +124,6 @@ def _check_nested(small: Fit, large: Fit, first: str, second: str) -> bool:
         raise DataError(f"{first} must be nested in {second}, but it does not have fewer parameters.")
     drop = _drop(Submodel.of(small), Submodel.of(large))
     is_better = drop < -1e-6 * max(large.dispersion, 1e-3 * abs(large.estimate.value))
-    if is_better or (has_rows and not nesting.designs_are_nested(small.spec, large.spec)):
+    if is_better or (has_rows and not nesting.designs_are_nested(small, large)):
         raise DataError(f"{first} is not nested in {second}, so their likelihood ratio is not chi-square.")
     return on_edge

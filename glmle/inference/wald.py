@@ -12,12 +12,14 @@ import pandas as pd
 import patsy
 from scipy import special
 
+from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.errors import DataError
-from glmle.inference.covariance import Uncertainty
+from glmle.inference.covariance import ROUNDING, Uncertainty
 from glmle.inference.fit import Fit
 from glmle.inference.terms import terms_of
 from glmle.optimize.limit import blend
+from glmle.parallel import one_blas_thread
 
 
 def check_alpha(alpha: float) -> None:
@@ -114,6 +116,24 @@ def joint_statistic(uncertainty: Uncertainty, matrix: Array, values: Array) -> t
         return np.nan, len(matrix)
     with np.errstate(all="ignore"):
         return _quadratic_form(uncertainty, matrix, effects(uncertainty, matrix) - values)
+
+
+def all_zero_statistic(uncertainty: Uncertainty, positions: Array) -> tuple[float, int]:
+    """`joint_statistic` for the hypothesis that these parameters are zero, which is quick even for thousands."""
+    estimate, covariance, count = uncertainty.estimate, uncertainty.covariance, len(positions)
+    if not count or not (uncertainty.of_each[positions] > 0).all():
+        return np.nan, count
+    # If they involve just as many working coordinates, the hypothesis is that those are zero.
+    used = np.flatnonzero(estimate.coordinates.transform[positions].any(axis=0))
+    if len(used) != count:
+        return joint_statistic(uncertainty, np.eye(len(estimate.solution))[positions], np.zeros(count))
+    matrix = covariance.matrix[np.ix_(used, used)]
+    noise = ROUNDING * matrix.diagonal() if covariance.noise is None else covariance.noise[used]
+    with one_blas_thread:
+        precision = inverse(matrix)
+    if precision is None or (precision.diagonal() * noise > 1).any():
+        return np.nan, count
+    return float(estimate.theta[used] @ precision @ estimate.theta[used]), count
 
 
 def term_contrasts(fit: Fit, skip_single: bool, combined: Sequence[str]) -> dict[str, Array]:

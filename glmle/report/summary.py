@@ -41,8 +41,10 @@ def summarise(
 
 
 def _has_unmeasured_error(uncertainty: Uncertainty) -> bool:
+    if uncertainty.covariance.noise is None:
+        return False
     estimable = uncertainty.estimate.has_wald_error(np.eye(len(uncertainty.of_each)))
-    return uncertainty.covariance.noise is not None and bool(np.isnan(uncertainty.of_each[estimable]).any())
+    return bool(np.isnan(uncertainty.of_each[estimable]).any())
 
 
 def _if_known(figure: Callable[[], Any]) -> Any:
