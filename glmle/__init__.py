@@ -5,12 +5,14 @@ from typing import Any
 from glmle.distributions.base import Derivatives, Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
 from glmle.models import saved
+from glmle.models.beta import Beta
 from glmle.models.choice import MNLogit, Ordered
 from glmle.models.continuous import Censored, Gamma, Normal, Tobit
 from glmle.models.custom import MLE
 from glmle.models.discrete import Logit, NegativeBinomial, Poisson, Probit
 from glmle.models.function import maximize
 from glmle.models.glm import GLM
+from glmle.models.two_part import Hurdle, ZeroInflated
 from glmle.report.side_by_side import table
 from glmle.results import MLEResults, lr_test
 
@@ -19,12 +21,14 @@ __version__ = "0.1.0"
 __all__ = [
     "GLM",
     "MLE",
+    "Beta",
     "Censored",
     "ConvergenceError",
     "DataError",
     "Derivatives",
     "Distribution",
     "Gamma",
+    "Hurdle",
     "Logit",
     "MLEResults",
     "MNLogit",
@@ -36,6 +40,7 @@ __all__ = [
     "Probit",
     "SeparationWarning",
     "Tobit",
+    "ZeroInflated",
     "lr_test",
     "maximize",
     "table",

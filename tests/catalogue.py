@@ -27,6 +27,9 @@ def make_data(n=300, seed=0):
     }  # fmt: skip
     frame["grade"] = np.digitize(latent, [-1, 0, 0.8])
     frame["choice"] = np.array(["bus", "car", "train"])[np.minimum(successes, 2)]
+    frame["visits"] = rng.poisson(np.exp(eta + 2) * rng.gamma(3, 1 / 3, n)) * (rng.logistic(size=n) > 0.5 * x - 0.6)
+    frame["stays"] = 2 + rng.poisson(np.exp(eta + 2) * rng.gamma(3, 1 / 3, n))
+    frame["share"] = rng.beta(8 * special.expit(eta), 8 * special.expit(-eta))
     return pd.DataFrame(frame).assign(lower=lambda d: np.floor(4 * d.positive) / 4, upper=lambda d: d.lower + 0.25)
 
 
@@ -64,6 +67,14 @@ MODELS = {
     "ordered": (glmle.Ordered, "grade", {}),
     "scaled_ordered": (glmle.Ordered, "grade", {"link": "cloglog", "scale": "~ flag"}),
     "multinomial": (glmle.MNLogit, "choice", {"reference": "car"}),
+    "truncated_poisson": (glmle.Poisson, "stays", {"truncate_left": 0}),
+    "truncated_negative_binomial": (glmle.NegativeBinomial, "stays", {"truncate_left": 1}),
+    "inflated_poisson": (glmle.ZeroInflated, "visits", {"zero": "~ x + flag", "link": "probit"}),
+    "inflated_negative_binomial": (glmle.ZeroInflated, "visits", {"dist": "negative_binomial", "zero": "~ x"}),
+    "hurdle_negative_binomial": (glmle.Hurdle, "visits", {"dist": "negative_binomial", "positive": "~ x + g"}),
+    "cragg": (glmle.Hurdle, "hours", {"dist": "normal", "link": "probit", "positive": "~ x + z"}),
+    "hurdle_gamma": (glmle.Hurdle, "hours", {"dist": "gamma", "positive": "~ x + flag"}),
+    "beta": (glmle.Beta, "share", {"precision": "~ z"}),
     "mle": (glmle.MLE, "hours", {"loglike": tobit_loglike, "parameters": {"log_sigma": "~ 1"}, "mean": latent_mean}),
 }
 

@@ -32,6 +32,9 @@ CONTINUOUS = {
     for name, (cls, _, options) in MODELS.items()
     if cls in (glmle.Normal, glmle.Gamma, glmle.Tobit, glmle.Censored)
 } - {"known_sigma"}
+TWO_PART = {name for name, (cls, *_) in MODELS.items() if cls in (glmle.Hurdle, glmle.ZeroInflated)}
+TRUNCATED = {"truncated_poisson", "truncated_negative_binomial"}
+COUNTS = {name for name, (_, response, _) in MODELS.items() if response in ("visits", "stays")}
 RESIDUALS = {
     "pearson_chi2",
     "resid_deviance",
@@ -74,6 +77,13 @@ def refusals(name):
         "truncated_t": {"resid_deviance"},
         "glm_quasipoisson": {"resid_quantile"},
     }
+    if name in TWO_PART | TRUNCATED:
+        refused |= {"deviance", "null_deviance", "resid_deviance", "resid_working"}
+        refused |= {"compare_glm"} if name in TWO_PART else set()
+        refused -= {"plot_rootogram", "prsquared"} if name in COUNTS else set()
+        refused |= {"ratios"} if name == "cragg" else set()
+    if name == "beta":
+        refused = refused - {"plot_calibration"} | {"deviance", "null_deviance", "compare_glm"}
     return refused | own.get(name, set())
 
 

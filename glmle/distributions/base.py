@@ -37,6 +37,10 @@ class DeclaredLimit(NamedTuple):
     side: int
     # What to tell the reader of a fit whose maximum is there.
     note: str
+    # Other predictors that go with it, at the same rate.
+    along: tuple[int, ...] = ()
+    # What to say instead if its equation has covariates, so that the limit may hold in only some rows.
+    in_some_rows: str = ""
 
 
 class Degeneracy(NamedTuple):

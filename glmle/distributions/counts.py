@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special, stats
@@ -11,16 +13,45 @@ from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Counterpart, DeclaredLimit, Derivatives, Distribution, Etas, Response, Setting
 from glmle.distributions.binomial import count_bounds
 from glmle.distributions.family import Family
-from glmle.distributions.links import LINKS
+from glmle.distributions.links import LINKS, Link
+from glmle.distributions.rowwise import amend, entrywise
 from glmle.errors import DataError
 
 # Sums over j < y are tabulated up to here, since differences of gamma functions cancel when theta is large.
 LONGEST_TABLE = 10_000
+# A logarithm of the mean beyond which every probability has reached its limit, though nothing overflows.
+REACH = 300.0
+POISSON_FROM = 1e12
+
+
+def within_reach(etas: Etas) -> Etas:
+    """The predictors, with a finite logarithm of the mean in place of an infinite one."""
+    return [np.clip(etas[0], -REACH, REACH), *etas[1:]]
+
+
+def chance_of_count(log_mass: Callable[[PerRow, Etas], Derivatives], etas: Etas, setting: Setting) -> Derivatives:
+    """The probability of the setting's "count", under a log link."""
+    chance = log_mass(stated_count(setting), within_reach(etas)).exp()
+    return chance._replace(value=np.where(np.isinf(etas[0]), np.round(chance.value), chance.value))
+
+
+def stated_count(setting: Setting) -> PerRow:
+    if "count" not in setting:
+        raise DataError("which='pmf' needs count=.")
+    count = np.asarray(setting["count"], dtype=float)
+    is_valid = np.isfinite(count) & (count >= 0) & (count == np.rint(count))
+    if not is_valid.all():
+        raise DataError(f"count= must be a whole number that is not negative, not {count[~is_valid].flat[0]:g}.")
+    return count[()]
 
 
 class Poisson(Family):
     canonical_link = "log"
     is_discrete = has_maximum_unless_separated = True
+
+    def __init__(self, link: Link, *, free_dispersion: bool = False, quasi: bool = False) -> None:
+        super().__init__(link, free_dispersion=free_dispersion, quasi=quasi)
+        self.quantities = ("mean",) if quasi else ("mean", "pmf")
 
     def variance(self, mean: PerRow) -> PerRow:
         return mean
@@ -45,6 +76,39 @@ class Poisson(Family):
     def saturated(self, response: Response, dispersion: float) -> PerRow:
         y = response["y"]
         return response.get("size", 1.0) * (special.xlogy(y, y) - y - special.gammaln(y + 1))
+
+    def log_mass(self, count: PerRow, etas: Etas) -> Derivatives:
+        """The log probability of a count, which may be a terms-by-rows table."""
+        return self.unit_loglike(self.prepare({"y": count}), etas[0]) + self.constant({"y": count})
+
+    def log_zero(self, etas: Etas) -> Derivatives:
+        return -self.link.expand(etas[0])
+
+    def variance_ratio(self, etas: Etas) -> Derivatives:
+        """The variance over the mean."""
+        return Derivatives.constant(1.0, 1)
+
+    def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
+        if which == "pmf":
+            return self.quantity_derivatives(which, etas, setting).value
+        return super().quantity(which, etas, setting)
+
+    def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives:
+        if which != "pmf":
+            return super().quantity_derivatives(which, etas, setting)
+        if self.link.name == "log":
+            return chance_of_count(self.log_mass, etas, setting)
+        possible = np.where(etas[0] < self.domain[0], np.nan, etas[0])
+        return self.log_mass(stated_count(setting), [possible]).exp()
+
+    def quantity_needs(self, which: str) -> tuple[str, ...]:
+        return ("count",) if which == "pmf" else ()
+
+    def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
+        return (0.0, 1.0) if which == "pmf" else self.mean_range
+
+    def quantity_interval(self, which: str, etas: Etas, at: Derivatives, margin: Array) -> tuple[PerRow, PerRow] | None:
+        return None if which == "pmf" else super().quantity_interval(which, etas, at, margin)
 
     def initial_mean(self, response: Response) -> Array:
         return response["y"] + 0.1
@@ -73,16 +137,23 @@ class Poisson(Family):
         return count_bounds(self.frozen(etas, 1.0), response["y"])
 
 
-def _rising_sums(y: Array, theta: float) -> Derivatives:
+def _rising_sums(y: Array, theta: PerRow) -> Derivatives:
     """The sum over j < y of log(1 + j / theta), with its derivatives in log theta."""
-    length = int(min(y.max(), LONGEST_TABLE))
+    if np.ndim(theta):
+        # Theta has no covariates, but a limit may have moved it in only some rows.
+        result = Derivatives.univariate(np.nan, np.nan, np.nan)
+        for each in np.unique(theta):
+            result = entrywise(partial(np.where, theta == each), _rising_sums(y, each), result)
+        return result
+    if not np.ndim(y):
+        return entrywise(lambda entry: entry[0], _rising_sums(np.reshape(y, 1), theta))
+    length = int(min(y.max(initial=0), LONGEST_TABLE))
     j = np.arange(length)
     share = j / (theta + j)
     tables = np.zeros((3, length + 1))
     np.cumsum([np.log1p(j / theta), -share, share * (1 - share)], axis=1, out=tables[:, 1:])
     sums = tables.take(np.minimum(y, length).astype(np.intp), axis=1)
-    large = np.flatnonzero(y > length)
-    if large.size:
+    if (large := y > length).any():
         count = y[large]
         first = theta * (special.digamma(count + theta) - special.digamma(theta))
         second = theta**2 * (special.polygamma(1, count + theta) - special.polygamma(1, theta))
@@ -91,11 +162,16 @@ def _rising_sums(y: Array, theta: float) -> Derivatives:
     return Derivatives.univariate(*sums)
 
 
+def _gap_near_poisson(theta: PerRow, share: PerRow) -> PerRow:
+    """theta * (share + log(1 - share)), which cancels when the share is small."""
+    return -theta * share * share * (1 / 2 + share * (1 / 3 + share * (1 / 4 + share / 5)))
+
+
 class NegativeBinomial(Distribution):
     """Counts with mean exp(eta) and variance mean + mean**2 / theta. An infinite theta gives the Poisson law."""
 
     predictors = ("mean", "log_theta")
-    quantities = ("mean",)
+    quantities = ("mean", "pmf")
     poisson = Poisson(LINKS["log"])
     is_discrete = leverage_is_expected = has_deviance = True
     ratio_name = poisson.ratio_name
@@ -119,19 +195,38 @@ class NegativeBinomial(Distribution):
 
     def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         eta, log_theta = etas
-        if log_theta == np.inf:
+        if np.ndim(log_theta) == 0 and log_theta == np.inf:
             return self.poisson.unit_loglike(prepared, eta).placed([0], 2)
-        y, mean, theta = prepared["y"], np.exp(eta), np.exp(log_theta)
-        rising = _rising_sums(y, theta)
-        log_inflation = np.log1p(mean / theta)
-        share, rest, total = mean / (mean + theta), theta / (mean + theta), y + theta
-        slope, curvature = (y - mean) * rest, -total * share * rest
-        gap = theta * (share - log_inflation)
+        y = prepared["y"]
+        zero, log_ratio, share, rest = self._at_zero(etas)
+        rising, y_share = _rising_sums(y, np.exp(log_theta)), y * share
+        bend = y_share * rest
         return Derivatives(
-            value=rising.value + y * (eta - prepared["log_y"] + 1) - total * log_inflation,
-            score=(slope, rising.slope + gap + y * share),
-            hessian=(curvature, slope * share, rising.curvature + gap + theta * share + curvature),
+            value=zero.value + rising.value + y * (eta - prepared["log_y"] + 1 - log_ratio),
+            score=(zero.slope + y * rest, zero.score[1] + rising.slope + y_share),
+            hessian=(zero.curvature - bend, zero.hessian[1] + bend, zero.hessian[2] + rising.curvature - bend),
         )
+
+    def _at_zero(self, etas: Etas) -> tuple[Derivatives, PerRow, PerRow, PerRow]:
+        """`log_zero`, the logarithm of `variance_ratio`, and the shares of the mean and of theta in their sum."""
+        theta, odds = np.exp(etas[1]), np.exp(etas[0] - etas[1])
+        log_ratio, rest = np.log1p(odds), 1 / (1 + odds)
+        share = odds * rest
+        slope, value = -theta * share, -theta * log_ratio
+        gap, mixed = amend(value - slope, share < 1e-3, _gap_near_poisson, theta, share), slope * share
+        return Derivatives(value, (slope, gap), (slope * rest, mixed, gap - mixed)), log_ratio, share, rest
+
+    def log_mass(self, count: PerRow, etas: Etas) -> Derivatives:
+        return self.derivatives(self.prepare({"y": count}), etas) + self.constant({"y": count})
+
+    def log_zero(self, etas: Etas) -> Derivatives:
+        if np.ndim(etas[1]) == 0 and etas[1] == np.inf:
+            return self.poisson.log_zero(etas).placed([0], 2)
+        return self._at_zero(etas)[0]
+
+    def variance_ratio(self, etas: Etas) -> Derivatives:
+        eta, log_theta = Derivatives.variables(etas)
+        return (eta - log_theta).exp() + 1.0
 
     def constant(self, response: Response) -> PerRow:
         return self.poisson.constant(response)
@@ -145,21 +240,21 @@ class NegativeBinomial(Distribution):
     def working_response(self, response: Response) -> Array:
         return self.poisson.working_response(response)
 
-    def overdispersion(self, response: Response, eta: PerRow) -> tuple[PerRow, PerRow]:
-        """Terms whose sums have the ratio 1 / theta. The first is twice the score of 1 / theta at zero."""
-        mean = np.exp(eta)
-        return (response["y"] - mean) ** 2 - response["y"], mean**2
-
     def escape(self, response: Response) -> Array:
         return self.poisson.escape(response)
 
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
-        return np.exp(etas[0])
+        return self.quantity_derivatives(which, etas, setting).value
+
+    def quantity_needs(self, which: str) -> tuple[str, ...]:
+        return self.poisson.quantity_needs(which)
 
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
-        return 0.0, np.inf
+        return self.poisson.quantity_range(which, setting)
 
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives:
+        if which == "pmf":
+            return chance_of_count(self.log_mass, etas, setting)
         return self.poisson.link.expand(etas[0]).placed([0], 2)
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
@@ -173,7 +268,8 @@ class NegativeBinomial(Distribution):
 
     def frozen(self, etas: Etas, dispersion: float) -> Any:
         theta = np.exp(etas[1])
-        if np.all(theta == np.inf):
+        # SciPy takes theta / (theta + mean), which rounds to 1 on the way to the Poisson limit.
+        if np.all(theta > POISSON_FROM):
             return self.poisson.frozen(etas[:1], dispersion)
         return stats.nbinom(theta, theta / (theta + np.exp(etas[0])))
 
@@ -182,3 +278,7 @@ class NegativeBinomial(Distribution):
 
     def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
         return {**self.poisson.natural(etas), "theta": (np.exp(etas[1]), (1,), (0.0, np.inf))}
+
+
+# What truncation and inflation can be applied to. The Poisson must have the log link.
+CountLaw: TypeAlias = Poisson | NegativeBinomial

@@ -18,7 +18,7 @@ class Family(Distribution):
     The response has "y" and may have "size", a prior weight that divides the variance.
     """
 
-    quantities = ("mean",)
+    quantities: tuple[str, ...] = ("mean",)
     leverage_is_expected = has_deviance = True
     canonical_link: str
     # The links under which its log-likelihood need not be concave.

@@ -50,7 +50,10 @@ class Restater:
         formula = self.formula
         if terms is not None:
             formula = formula._replace(right=formula.right._replace(terms=tuple(terms)))
-        return replace(self, model=self.model._restated(formula.text, self.scope, same_rows=True, **how))
+        options = self.model._implied_options()
+        return replace(
+            self, model=self.model._restated(formula.text, self.scope, same_rows=True, options=options, **how)
+        )
 
     def fit(self) -> Fit:
         try:

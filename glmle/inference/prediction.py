@@ -19,7 +19,7 @@ from glmle.design.rows import Rows
 from glmle.design.table import Table, library_of
 from glmle.distributions.base import Derivatives, Distribution, Etas, Setting
 from glmle.distributions.numerical import differentiate
-from glmle.distributions.rowwise import is_zero
+from glmle.distributions.rowwise import entrywise, is_zero
 from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference.fit import Fit, Specification
 from glmle.inference.wald import interval_within
@@ -29,6 +29,8 @@ from glmle.likelihood.forms import FAR, near_limit
 OFFSETS = ("offset", "exposure")
 # In units of a location: far enough that every derivative has reached its limit.
 REMOTE = 1e12
+# Far above exp(-FAR), and far below any slope that is real.
+TRACE = 1e-30
 
 
 @dataclass
@@ -79,6 +81,8 @@ class Quantity:
             units = distribution.units([0.0, *near_limit(etas[1:])])
             far = [FAR if role == "spread" else REMOTE * unit for role, unit in zip(distribution.roles, units)]
             at = self.derivatives(list(map(_in_place_of_infinity, etas, far)), setting)
+            # What a stand-in leaves of a slope would make the prediction seem to depend on an infinite estimate.
+            at = entrywise(lambda entry: entry if is_zero(entry) else entry * (np.abs(entry) > TRACE), at)
             return at._replace(value=self.value(etas, setting))
         analytic = distribution.quantity_derivatives(self.which, etas, setting)
         if analytic is not None:
@@ -176,8 +180,10 @@ def _columns_named(columns: Iterable[Any], given: Mapping[str, Any]) -> list[str
 
 
 def _one_row_for_each(table: Table, given: Mapping[str, Any]) -> Table:
-    """A single new row with several times or probabilities gives a curve, indexed by them."""
-    several = [given[name] for name in ("time", "p") if np.ndim(given.get(name, 0)) == 1 and len(given[name]) > 1]
+    """A single new row with several times, probabilities or counts gives a curve, indexed by them."""
+    several = [
+        given[name] for name in ("time", "p", "count") if np.ndim(given.get(name, 0)) == 1 and len(given[name]) > 1
+    ]
     if table.size != 1 or not several or isinstance(several[0], pd.Series):
         return table
     curve = table.take(np.zeros(len(several[0]), dtype=np.intp)).replacing({}, table.names)

@@ -162,6 +162,10 @@ class Regression(Model):
         """The formula of each further equation, by the name of its option; None for a constant."""
         return {}
 
+    def _implied_options(self) -> dict[str, Any]:
+        """The options that follow from the formula's terms. Choosing among those terms leaves them as they are."""
+        return {}
+
     def _outcome(self) -> Outcome:
         raise NotImplementedError
 

@@ -128,20 +128,30 @@ def fading_limit(
     likelihood: Likelihood, theta: Array, value: float, request: Request, solve: Solver
 ) -> Estimate | None:
     """The limit towards which an ascent has levelled off. Not every row gains on the way, so only its height tells."""
-    return _if_no_lower(likelihood, candidates(likelihood, theta, "fading"), theta, value, request, solve)
+    found = _if_no_lower(likelihood, candidates(likelihood, theta, "fading"), theta, value, request, solve)
+    return found or declared_limit(likelihood, theta, value, request, solve)
 
 
 def declared_limit(
-    likelihood: Likelihood, limit: DeclaredLimit, estimate: Estimate, request: Request, solve: Solver
+    likelihood: Likelihood, theta: Array, value: float, request: Request, solve: Solver
 ) -> Estimate | None:
-    """One of the distribution's own limits, if it is higher than a finite maximum."""
-    problem, coordinates, theta = likelihood.problem, likelihood.coordinates, estimate.theta
+    """The first of the distribution's own limits that is at least as high as `value`, the height at theta."""
+    limits = likelihood.problem.distribution.limits
+    return next(filter(None, (_at_declared(likelihood, each, theta, value, request, solve) for each in limits)), None)
+
+
+def _at_declared(
+    likelihood: Likelihood, limit: DeclaredLimit, theta: Array, value: float, request: Request, solve: Solver
+) -> Estimate | None:
+    problem, coordinates, moving = likelihood.problem, likelihood.coordinates, (limit.predictor, *limit.along)
     distribution, own = problem.distribution, coordinates.slices[limit.predictor]
 
     def marked(rows: Rows) -> Rows:
         if not rows.size:
             return rows
-        marks = [limit.side * float(list(form) == [limit.predictor]) for form in distribution.forms(rows.response)]
+        marks = [
+            limit.side * np.sign(sum(form.get(a, 0.0) for a in moving)) for form in distribution.forms(rows.response)
+        ]
         return replace(
             rows,
             limits=[np.where(old == 0, mark, old)[()] for old, mark in zip(rows.limits or [0.0] * len(marks), marks)],
@@ -155,6 +165,6 @@ def declared_limit(
     rest = np.delete(np.arange(len(theta)), own)
     step = solve_definite(there.information[submatrix(rest, rest)], there.score[rest])
     hope = there.value + (np.inf if step is None else there.score[rest] @ step)
-    if not (there.value > -1e30 and hope > estimate.value - problem.sample.mean_weight):
+    if not (there.value > -1e30 and hope > value - problem.sample.mean_weight):
         return None
-    return _if_no_lower(likelihood, tried, theta, estimate.value, request, solve)
+    return _if_no_lower(likelihood, tried, theta, value, request, solve)

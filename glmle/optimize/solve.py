@@ -57,10 +57,8 @@ def solve(problem: Problem, request: Request) -> Estimate:
         estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request)) or estimate
     if request.search and problem.distribution.degeneracy and estimate.limit is None:
         estimate = looking_outwards(likelihood, estimate, request, partial(solve, problem))
-    for limit in problem.distribution.limits if request.search and estimate.limit is None else ():
-        estimate = declared_limit(likelihood, limit, estimate, request, solve) or estimate
-        if estimate.limit is not None:
-            break
+    if request.search and problem.distribution.limits and estimate.limit is None:
+        estimate = declared_limit(likelihood, estimate.theta, estimate.value, request, solve) or estimate
     if estimate.limit is None and estimate.edge is None and not is_well_conditioned(estimate):
         estimate = _reconditioned(likelihood, estimate, request)
     return estimate

@@ -28,19 +28,25 @@ def limit_note(spec: Specification, estimate: Estimate) -> str:
     if estimate.limit is None:
         return ""
     params, sentences = estimate.params, []
-    infinite = np.flatnonzero(np.isinf(params)).tolist()
+    infinite, free = np.flatnonzero(np.isinf(params)).tolist(), undetermined(estimate)
+    unexplained = {*infinite, *free}
+    equations = {each.predictor: each for each in spec.equations}
     for limit in spec.distribution.limits:
-        (equation,) = (each for each in spec.equations if each.predictor == limit.predictor)
-        if equation.is_constant and params[equation.positions.start] == limit.side * np.inf:
+        equation = equations[limit.predictor]
+        own = range(equation.positions.start, equation.positions.stop)
+        if equation.is_constant and params[own[0]] == limit.side * np.inf:
             sentences.append(limit.note)
-            infinite.remove(equation.positions.start)
-    free = [spec.names[j] for j in undetermined(estimate)]
-    if infinite or free:
+            infinite.remove(own[0])
+            unexplained -= {own[0], *(j for a in limit.along for j in equations[a].constants)}
+        elif limit.in_some_rows and unexplained.intersection(own):
+            sentences.append(limit.in_some_rows)
+            unexplained.difference_update(own)
+    if unexplained:
         sentences.append("Separation: some rows are predicted perfectly, and the fit is shown at its limit.")
     if infinite:
         sentences.append(f"Infinite estimates: {listed([f'{spec.names[j]} ({params[j]:+})' for j in infinite])}.")
     if free:
-        sentences.append(f"Undetermined: {listed(free)}.")
+        sentences.append(f"Undetermined: {listed([spec.names[j] for j in free])}.")
     return " ".join(sentences)
 
 
