@@ -7,6 +7,7 @@ from glmle.errors import ConvergenceError, DataError, NoEstimateError, Separatio
 from glmle.models import saved
 from glmle.models.beta import Beta
 from glmle.models.choice import MNLogit, Ordered
+from glmle.models.conditional import ConditionalLogit
 from glmle.models.continuous import Censored, Gamma, Normal, Tobit
 from glmle.models.custom import MLE
 from glmle.models.discrete import Logit, NegativeBinomial, Poisson, Probit
@@ -23,6 +24,7 @@ __all__ = [
     "MLE",
     "Beta",
     "Censored",
+    "ConditionalLogit",
     "ConvergenceError",
     "DataError",
     "Derivatives",

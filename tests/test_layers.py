@@ -13,7 +13,7 @@ import glmle
 PACKAGE = Path(glmle.__file__).parent
 LAYERS = [
     {"arrays", "errors"},
-    {"algebra", "parallel"},
+    {"algebra", "parallel", "runs"},
     {"distributions", "design"},
     {"likelihood"},
     {"optimize"},

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
+from glmle.design.grouped import in_groups, require_whole_groups
 from glmle.design.inspection import inspect_columns
 from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
@@ -37,6 +38,8 @@ class Outcome:
 
     # Whether `weights` divide the variance, as in a GLM, instead of being sampling weights.
     prior_weights: bool = False
+    # Whether its groups are conditioned on, and so have no random intercept.
+    is_conditional = False
 
     def usable(self, reading: Reading, keys: Sequence[str]) -> Reading:
         """Without the rows that say nothing."""
@@ -130,6 +133,14 @@ class Dataset:
     def has_sampling_weights(self) -> bool:
         return self.recipe.has("sampling_weights" if self.outcome.prior_weights else "weights")
 
+    @property
+    def has_random_intercept(self) -> bool:
+        return bool(self.recipe.groups) and not self.outcome.is_conditional
+
+    @property
+    def groups_name(self) -> str:
+        return ":".join(self.recipe.variables[key].expression.text for key in self.recipe.groups)
+
     def require_memory(self, what: str) -> None:
         if not self.in_memory:
             raise DataError(f"{what} needs all the rows at once, so it is not available for a Dask DataFrame.")
@@ -187,14 +198,21 @@ class Dataset:
         outcome.settle(recipe, seen, [each.outcome for each in surveys])
         recipe.lay_out(terms, seen, scope)
         recipe.layouts = outcome.predictor_layouts(outcome.equation_layouts(recipe.layouts))
+        if self.has_random_intercept:
+            recipe.layouts.append(Layout.of_columns(["Intercept"], 0))
         self.parts = readings.map(_encoder(recipe, outcome))
         totals = self.parts.collect(lambda part: (_totals(part.rows), None if local else _fingerprint(recipe, part)))
         self.nobs, weight = add_up(each for each, _ in totals)
         self.mean_weight = weight / self.nobs
         if not local:
+            self._require_whole_groups(self.parts)
             self._probe_functions()
             known = np.array([each for _, each in totals if each is not None and each[0]])
             self.parts = self.parts.checked(lambda part: require_known(_fingerprint(recipe, part), known))
+
+    def _require_whole_groups(self, parts: Partitions[Part]) -> None:
+        if keys := self.recipe.groups:
+            require_whole_groups(parts.map(lambda part: part.reading), keys)
 
     def _probe_functions(self) -> None:
         """On Dask no fitted rows are at hand later, to tell whether a function of the user's has changed."""
@@ -212,7 +230,9 @@ class Dataset:
             return self.parts
         # With other columns Dask may cut other partitions, so it is the usual ones that are checked for changes.
         self.parts.collect(lambda part: None)
-        return self._read_again(extra)
+        parts = self._read_again(extra)
+        self._require_whole_groups(parts)
+        return parts
 
     def _read_again(self, extra: Iterable[str] = ()) -> Partitions[Part]:
         read = _reader(self.recipe, self.outcome) if self.extract is None else _rereader(self.recipe, self.extract)
@@ -224,6 +244,10 @@ class Dataset:
 
     @cached_property
     def sample(self) -> Sample:
+        if keys := self.recipe.groups:
+            return Sample(
+                self.parts.map(lambda part: in_groups(*part, keys)), self.size, self.mean_weight
+            ).with_progress()
         return Sample(self.parts.map(lambda part: part.rows), self.size, self.mean_weight)
 
     def only_part(self, what: str) -> Part:

@@ -214,12 +214,14 @@ class Block:
             products += picked if part.multiplier is None else picked * part.multiplier[rows, None]
         return products
 
-    def dense(self) -> Array:
-        """X itself."""
-        matrix = np.zeros((self.width, self.size))
-        matrix[self.positions] = self.stack
+    def dense(self, rows: slice | Array = slice(None)) -> Array:
+        """X itself, or some of its rows."""
+        stack = self.stack[:, rows]
+        matrix = np.zeros((self.width, stack.shape[1]))
+        matrix[self.positions] = stack
         for part in self.coded:
-            matrix[part.positions] = part.times(_as_array(part.coding[part.codes]).T)
+            columns = _as_array(part.coding[part.codes[rows]]).T
+            matrix[part.positions] = columns if part.multiplier is None else columns * part.multiplier[rows]
         return matrix.T
 
 

@@ -80,6 +80,11 @@ class Recipe:
         return list(dict.fromkeys(name for layout in self.layouts for term in layout.terms for name in term))
 
     @property
+    def groups(self) -> list[str]:
+        """The keys of the labels whose combinations are the independent units; none if the rows are."""
+        return [key for key in self.variables if key.startswith("groups") and key.endswith("=")]
+
+    @property
     def expressions(self) -> list[Expression]:
         """Those of the variables, and the subset."""
         return [variable.expression for variable in self.variables.values()] + ([self.subset] if self.subset else [])
@@ -151,6 +156,8 @@ class Recipe:
             if key != name and given.get(name) is not None:
                 role = self.variables[key].role if key in self.variables else "limit"
                 new.add_option(name, given[name], table, {}, "needed" if name in ("offset", "exposure") else role)
+                if new.groups == [key]:
+                    new.variables[key].expression.is_label = True
                 if key in new.variables:
                     new.variables[key].expression.require_whole(table)
             elif key in self.constants:

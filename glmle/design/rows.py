@@ -16,13 +16,18 @@ from glmle.design.matrix import Design, for_each_row, take_rows
 from glmle.design.partitions import Partitions
 from glmle.design.progress import Progress
 from glmle.parallel import thread_map
+from glmle.runs import GROUP, Runs
 
 Result = TypeVar("Result")
 
 # A block is small enough to stay in cache, and large enough to hide the interpreter's overhead.
 BLOCK_ROWS = 32_768
+# Rows in groups have a number for each node of a quadrature.
+BLOCK_GROUPED_ROWS = 16_384
 BLOCK_VALUES = 1 << 21
 FEWEST_ROWS_TO_SPLIT = 12_000
+# A subsample has at least this many groups, however large they are.
+FEWEST_GROUPS = 30
 
 
 def block_slices(size: int, rows_each: int = BLOCK_ROWS) -> list[slice]:
@@ -81,6 +86,11 @@ class Rows:
         )
 
     @cached_property
+    def runs(self) -> Runs:
+        """The groups, if the rows are in groups."""
+        return Runs.of(self.response[GROUP])
+
+    @cached_property
     def _pieces(self) -> list[Rows] | None:
         designs = {id(design): design for design in self.designs}.values()
         numeric = sum(len(design.columns) for design in designs)
@@ -89,7 +99,10 @@ class Rows:
         held = max(numeric, len(self.designs) ** 2 // 4, 1)
         # Each block returns a width-by-width matrix, so wide factors call for longer blocks.
         rows_each = max(min(BLOCK_ROWS, BLOCK_VALUES // held), (width - numeric) ** 2 // 8, 1024)
-        slices = block_slices(self.size, rows_each)
+        if GROUP in self.response and self.size:
+            slices = self.runs.slices(block_slices(self.size, min(BLOCK_GROUPED_ROWS, BLOCK_VALUES // max(width, 1))))
+        else:
+            slices = block_slices(self.size, rows_each)
         return None if len(slices) == 1 else [self.take(rows) for rows in slices]
 
     @property
@@ -169,6 +182,10 @@ class Sample:
         stride = self.size * run / size
 
         def runs_of(rows: Rows) -> Rows:
+            if GROUP in rows.response and rows.size:
+                count = min(max(rows.runs.count * size // self.size, FEWEST_GROUPS), rows.runs.count)
+                jittered = (np.arange(count) + np.arange(count) * 0.6180339887 % 1) * rows.runs.count / count
+                return rows.take(rows.runs.select(np.unique(jittered.astype(np.intp)))[1])
             starts = np.arange(0, rows.size, stride)
             # Jitter by the golden ratio keeps the runs out of step with any period in the rows.
             starts = (starts + (np.arange(len(starts)) * 0.6180339887 % 1) * (stride - run)).astype(np.intp)

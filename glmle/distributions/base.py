@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.distributions.derivatives import Derivatives
 from glmle.errors import DataError
+from glmle.runs import Runs
 
 if TYPE_CHECKING:
     from glmle.distributions.family import Family
@@ -56,6 +57,21 @@ class Degeneracy(NamedTuple):
         return f"{self.name} runs to {side * np.inf:+}, where {self.ends[int(side > 0)]}"
 
 
+class Coupling(NamedTuple):
+    """What ties together the rows of some groups: their Hessian has `sign` times the covariance of their scores.
+
+    That covariance is over some nodes, at each of which every row has a score. Tables may be complex.
+    """
+
+    rows: Array | slice
+    runs: Runs
+    # For each predictor, nodes by rows.
+    scores: tuple[PerRow, ...]
+    # Nodes by groups: the weight of each node.
+    shares: Array
+    sign: float
+
+
 class Counterpart(NamedTuple):
     """The GLM nearest to a distribution, for comparison."""
 
@@ -84,6 +100,12 @@ class Distribution(ABC):
 
     # Only its values are known: the start is the best of several guesses, and derivatives are numerical.
     is_opaque = False
+
+    # Its independent unit is a group of rows; and if it is conditional, only differences within a group matter.
+    is_grouped = is_conditional = False
+
+    # A predictor that cannot be large for the likelihood to be computed, and what to say of a fit that heads there.
+    out_of_reach: tuple[int, str] | None = None
 
     # The predictors are a location and the logarithm of a scale.
     is_location_scale = False
@@ -138,6 +160,11 @@ class Distribution(ABC):
     def family(self) -> Family | None:
         """Itself, if it is a GLM family."""
         return None
+
+    @property
+    def row_law(self) -> Distribution:
+        """The law of one row, given whatever its group shares. Its predictors are the first of these."""
+        return self
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -204,6 +231,22 @@ class Distribution(ABC):
     def first_derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         """`derivatives`, for a caller that will not read the second ones."""
         return self.derivatives(prepared, etas)
+
+    def coupled(self, prepared: Any, etas: Etas, couple: Callable[[Coupling], None]) -> Derivatives:
+        """`derivatives`, handing `couple` the part of the Hessian that lies between the rows of a group."""
+        return self.derivatives(prepared, etas)
+
+    def telling(self, response: Response) -> PerRow:
+        """Under a conditional likelihood, the rows of the groups that carry information."""
+        return True
+
+    def group_effects(self, prepared: Any, etas: Etas) -> tuple[Array, Array]:
+        """For each row, the mode of its group's random intercept and the spread about it."""
+        raise NotImplementedError
+
+    def latent_variance(self, etas: Etas) -> PerRow | None:
+        """The variance of the error of the latent variable whose location is the first predictor, if there is one."""
+        return None
 
     def loglike(self, prepared: Any, etas: Etas) -> Array:
         """The value of `derivatives` alone."""

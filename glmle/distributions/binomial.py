@@ -72,6 +72,9 @@ class Binomial(Family):
         y, (at_minus, at_plus) = response["y"], self.link.ends
         return (y == at_plus).astype(np.int8) - (y == at_minus)
 
+    def latent_variance(self, etas: Etas) -> PerRow | None:
+        return self.link.law and self.link.law.variance
+
     def frozen(self, etas: Etas, dispersion: float) -> Any:
         return None if self.quasi else stats.bernoulli(self.link.mean(etas[0]))
 

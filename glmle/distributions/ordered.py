@@ -126,6 +126,9 @@ class Ordered(Distribution):
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
         return self.quantity_derivatives(which, etas, setting).value
 
+    def latent_variance(self, etas: Etas) -> PerRow | None:
+        return self.link.law and self.link.law.variance
+
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
         return 0.0, 1.0
 

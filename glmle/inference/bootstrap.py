@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from glmle.arrays import Array
 from glmle.design.partitions import Partitions
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
+from glmle.inference.clusters import clustered
 from glmle.inference.fit import Fit
 from glmle.inference.groups import bind_groupings
 from glmle.optimize.methods import maximum
@@ -28,20 +29,20 @@ def bootstrap(
     By default the progress bar appears once the wait is noticeable.
     """
     dataset, estimate, problem = fit.spec.dataset, fit.estimate, fit.spec.problem
-    reading, rows = dataset.only_part("The bootstrap")
+    part = dataset.only_part("The bootstrap")
     if not isinstance(reps, int | np.integer) or reps < 2:
         raise DataError(f"reps must be a whole number of at least 2, not {reps!r}.")
     if estimate.limit is not None or estimate.edge is not None:
         raise DataError("cov_type='bootstrap' does not hold when an estimate is infinite or on the edge of the domain.")
-    codes, units = None, "rows"
-    if groups is not None:
-        ways = bind_groupings(dataset, groups)
+    rows, codes, units = part.rows, None, "rows"
+    if groups is not None or fit.spec.is_grouped:
+        ways = [None] if groups is None else bind_groupings(dataset, groups)
         if len(ways) > 1:
             raise DataError("cov_type='bootstrap' can resample only one way of clustering.")
-        codes, (labels, *_) = ways[0].codes(reading.table)
-        if len(labels) < 2:
+        rows, codes, _ = clustered(fit, part, ways[0])
+        if (count := int(codes.max()) + 1) < 2:
             raise DataError("A cluster bootstrap needs at least two clusters, but groups has one.")
-        units = f"{len(labels)} clusters"
+        units = f"{count} {'groups' if groups is None else 'clusters'}"
     generator, times = np.random.default_rng(seed), 1.0 if rows.counts is None else rows.counts
     sampling = rows.weighted(np.ones(rows.size)) / times
     # The unit to which each observation belongs, so that frequency weights act as repeated rows.
@@ -56,9 +57,7 @@ def bootstrap(
         if codes is None:
             counts = np.bincount(owners[generator.integers(len(owners), size=len(owners))], minlength=rows.size)
         else:
-            counts = (
-                times * np.bincount(generator.integers(len(labels), size=len(labels)), minlength=len(labels))[codes]
-            )
+            counts = times * np.bincount(generator.integers(count, size=count), minlength=count)[codes]
         chosen = np.flatnonzero(counts)
         drawn = rows.take(chosen)
         drawn.counts, drawn.weights = counts[chosen], counts[chosen] * sampling[chosen]
@@ -77,4 +76,4 @@ def bootstrap(
     if len(draws) < 0.95 * reps:
         warnings.warn(f"{lost}, so the bootstrap errors are too small.", SeparationWarning, stacklevel=4)
     description = f"bootstrap ({reps} resamples of {units}" + (f"; {lost})" if len(draws) < reps else ")")
-    return description, np.atleast_2d(np.cov(np.array(draws), rowvar=False)), None if codes is None else len(labels) - 1
+    return description, np.atleast_2d(np.cov(np.array(draws), rowvar=False)), None if codes is None else count - 1

@@ -15,6 +15,7 @@ from glmle.design.partitions import Partitions
 from glmle.design.rows import BLOCK_ROWS, Rows, add_up
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
+from glmle.inference.grouped import in_clusters
 from glmle.inference.groups import Grouping, bind_groupings
 from glmle.inference.information import unit_scores
 from glmle.inference.sandwich import Meat
@@ -59,27 +60,39 @@ def _cluster_scores(fit: Fit) -> Callable[[Rows, Array, int, Callable[[Array], A
     return of_rows
 
 
+def clustered(fit: Fit, part: Part, grouping: Grouping | None) -> tuple[Rows, Array, list[Any]]:
+    """A part's rows as the likelihood has them, each one's cluster, and the clusters' labels if there is a grouping."""
+    if not part.rows.size:
+        return part.rows, np.zeros(0, dtype=np.intp), []
+    codes, labels = (None, []) if grouping is None else grouping.codes(part.reading.table)
+    if not fit.spec.is_grouped:
+        return part.rows, np.arange(part.rows.size) if codes is None else codes, labels
+    rows, codes = in_clusters(fit, part, codes)
+    used, codes = np.unique(codes, return_inverse=True)
+    return rows, codes, [each[used] for each in labels]
+
+
 def cluster_squares(fit: Fit, parts: Partitions[Part], grouping: Grouping | None) -> tuple[Array, int]:
-    """The sum of squares of the clusters' total scores, and their number. With no grouping, each row is one."""
+    """The sum of squares of the clusters' total scores, and their number. With no grouping, each unit is one."""
     cluster_scores = _cluster_scores(fit)
 
     def squares(part: Part) -> tuple[Any, ...]:
-        if not part.rows.size:
+        rows, codes, _ = clustered(fit, part, grouping)
+        if not rows.size:
             return ()
-        codes = np.arange(part.rows.size) if grouping is None else grouping.codes(part.reading.table)[0]
         count = int(codes.max()) + 1
-        return sum(cluster_scores(part.rows, codes, count, lambda sums: np.dot(sums.T, sums))), count
+        return sum(cluster_scores(rows, codes, count, lambda sums: np.dot(sums.T, sums))), count
 
     if parts.in_memory or grouping is None:
         total, count = add_up(parts.collect(squares))
         return total, count
 
     def totals(part: Part) -> pd.DataFrame | None:
-        if not part.rows.size:
+        rows, codes, labels = clustered(fit, part, grouping)
+        if not rows.size:
             return None
-        codes, labels = grouping.codes(part.reading.table)
         index = pd.Index(labels[0]) if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
-        return pd.DataFrame(np.vstack(cluster_scores(part.rows, codes, len(index), np.asarray)), index=index)
+        return pd.DataFrame(np.vstack(cluster_scores(rows, codes, len(index), np.asarray)), index=index)
 
     # A cluster may span partitions, so its totals are joined before they are squared.
     sums = None

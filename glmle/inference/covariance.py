@@ -206,7 +206,7 @@ def _sandwich(fit: Fit, own: str, kind: str, options: dict[str, Any]) -> Covaria
     elif kind == "HAC":
         meat = newey_west_meat(fit, **options)
     else:
-        meat = Meat(row_meat(fit, kind), f"{kind} sandwich")
+        meat = Meat(row_meat(fit, kind), f"{kind} sandwich" + " over the groups" * fit.spec.is_grouped)
     matrix = bread @ meat.matrix @ bread
     model_variances = np.nan_to_num(fit.dispersion) * fit.spec.dataset.mean_weight * bread.diagonal()
     noise = ROUNDING * np.maximum(np.abs(matrix.diagonal()), model_variances)

@@ -13,6 +13,7 @@ import pandas as pd
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Dataset, Part
 from glmle.design.equation import Equation
+from glmle.design.grouped import count_groups
 from glmle.design.layout import LEVEL, Layout
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
@@ -59,6 +60,8 @@ class Specification:
     function: FunctionProblem | None = None
     # A subclass's own likelihood. The distribution then serves only for predictions.
     own: FunctionProblem | None = None
+
+    _arranged: Problem | None = field(default=None, init=False, repr=False)
 
     def require_distribution(self) -> None:
         if self.own is not None:
@@ -107,7 +110,22 @@ class Specification:
     def problem(self) -> Problem:
         self.require_distribution()
         dataset = self.dataset
-        return Problem(self.distribution, dataset.sample, [layout.columns for layout in dataset.recipe.layouts])
+        problem = Problem(self.distribution, dataset.sample, [layout.columns for layout in dataset.recipe.layouts])
+        if self.distribution.is_conditional:
+            problem = self._arranged = self._arranged or problem.arranged()
+            if not problem.sample.size:
+                raise NoEstimateError(f"No group of {dataset.groups_name} has both a success and a failure to compare.")
+        return problem
+
+    @property
+    def is_grouped(self) -> bool:
+        return self._distribution is not None and self._distribution.is_grouped
+
+    def require_independent_rows(self, what: str) -> None:
+        if self.is_grouped:
+            raise DataError(
+                f"{what} needs independent rows, and this fit's units are the groups of {self.dataset.groups_name}."
+            )
 
     @cached_property
     def constant(self) -> float:
@@ -157,7 +175,7 @@ class Fit:
         """Everything that a summary needs."""
         _ = self.llf, self.path_loglikes
         if self.spec.function is None:
-            _ = self.llnull, self.dispersion, self.tally, self.certain_count
+            _ = self.llnull, self.dispersion, self.tally, self.certain_count, self.group_counts
 
     @property
     def llf(self) -> float:
@@ -180,11 +198,23 @@ class Fit:
         return self.figure("tally", self.spec.dataset.tally)
 
     @property
+    def group_counts(self) -> dict[str, int]:
+        """How many groups there are, of what sizes, and how many carry no information. Empty if there are none."""
+        spec = self.spec
+        return (
+            self.figure("groups", lambda: count_groups(spec.dataset.sample, spec.problem.sample))
+            if spec.is_grouped
+            else {}
+        )
+
+    @property
     def certain_count(self) -> int:
         """The number of observations that a limit predicts perfectly."""
         if self.estimate.limit is None:
             return 0
-        return self.figure("certain_count", lambda: int(self.spec.nobs - self.likelihood.problem.sample.count))
+        return self.figure(
+            "certain_count", lambda: int(self.spec.problem.sample.count - self.likelihood.problem.sample.count)
+        )
 
     @property
     def dispersion(self) -> float:

@@ -53,6 +53,7 @@ def leverage(fit: Fit) -> RowFunction:
     The weights are the expected information for a GLM family, as in R, and otherwise the observed.
     """
     distribution, estimate, coordinates = fit.spec.distribution, fit.estimate, fit.estimate.coordinates
+    fit.spec.require_independent_rows("Leverage")
     if estimate.edge is not None:
         raise DataError("Leverage is not defined for a maximum on the edge of the domain.")
     locations = [a for a, role in enumerate(distribution.roles) if role == "location"]

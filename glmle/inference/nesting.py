@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Part
+from glmle.design.grouped import group_codes
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.partitions import Partitions
 from glmle.design.rows import Rows
@@ -24,6 +26,23 @@ def require_same_rows(small: Specification, large: Specification) -> None:
             f"The fits use different rows, responses, censoring or weights ({small.nobs} and {large.nobs} "
             "observations). If missing values are the cause, use update(..., same_rows=True) on the larger fit."
         )
+
+
+def require_same_groups(small: Specification, large: Specification) -> None:
+    def of_part(keys: list[str], part: Part) -> int:
+        if not part.rows.size:
+            return 0
+        codes, firsts = group_codes(part.reading, keys)
+        totals = np.zeros(len(firsts), dtype=np.uint64)
+        np.add.at(totals, codes, _row_hashes(part))
+        return int(pd.util.hash_array(totals).sum())
+
+    if small.is_grouped and large.is_grouped:
+        first, second = (
+            sum(x.parts.collect(partial(of_part, x.recipe.groups))) for x in (small.dataset, large.dataset)
+        )
+        if (first - second) % 2**64:
+            raise DataError("The fits have different groups, so neither is nested in the other.")
 
 
 def _fingerprint(spec: Specification) -> int:

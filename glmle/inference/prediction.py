@@ -21,6 +21,7 @@ from glmle.distributions.base import Derivatives, Distribution, Etas, Setting
 from glmle.distributions.numerical import differentiate
 from glmle.distributions.rowwise import entrywise, is_zero
 from glmle.errors import DataError, check_choice, check_keywords
+from glmle.inference.chances import chances
 from glmle.inference.fit import Fit, Specification
 from glmle.inference.wald import interval_within
 from glmle.likelihood import pairs
@@ -118,6 +119,11 @@ def quantities(spec: Specification, which: str, given: Mapping[str, Any]) -> lis
         raise DataError("The second argument is which=, the name of a prediction. Pass any other option by name.")
     if which == "mean":
         which = getattr(outcome, "mean", which)
+    if which == "mean" and distribution.is_conditional:
+        raise DataError(
+            "A conditional model's chances depend on the rest of the group, so only predict() gives them. "
+            "Ask for which='linear', or see ratios()."
+        )
     if which == "mean" and which not in distribution.quantities:
         raise DataError("This likelihood has no known mean: ask for which='linear', or give the model mean=.")
     check_choice("which", which, dict.fromkeys(["mean", *_predictors(distribution), *distribution.quantities]))
@@ -264,6 +270,8 @@ def _headings(columns: list[str], wanted: list[Quantity]) -> Any:
 
 
 def predict(fit: Fit, new: Any, which: str, given: Mapping[str, Any]) -> Any:
+    if fit.spec.distribution.is_conditional and isinstance(which, str) and which == "mean":
+        return chances(fit, new, given)
     wanted = quantities(fit.spec, which, given)
     return for_rows(fit, new, wanted, given, [which], lambda each, rows, _, etas: [each.value(etas, rows.response)])
 

@@ -119,6 +119,7 @@ def _check_nested(small: Fit, large: Fit, first: str, second: str) -> bool:
     has_rows, on_edge = small.spec.function is None or large.spec.function is None, False
     if has_rows:
         nesting.require_same_rows(small.spec, large.spec)
+        nesting.require_same_groups(small.spec, large.spec)
         on_edge = nesting.law_is_on_edge(small.spec, large.spec)
     if large.estimate.rank <= small.estimate.rank:
         raise DataError(f"{first} must be nested in {second}, but it does not have fewer parameters.")

@@ -11,6 +11,7 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows, add_up
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
+from glmle.inference.grouped import group_squares
 from glmle.inference.information import leverage, unit_scores
 from glmle.likelihood import pairs
 from glmle.parallel import thread_map
@@ -25,6 +26,8 @@ class Meat(NamedTuple):
 
 def row_meat(fit: Fit, kind: str) -> Array:
     """For independent rows: "opg", "HC0" to "HC3", or "robust"."""
+    if fit.spec.is_grouped:
+        return _group_meat(fit, kind)
     coordinates, scores, hat = fit.estimate.coordinates, unit_scores(fit), None
     if kind in ("HC2", "HC3"):
         if fit.spec.family is None:
@@ -51,8 +54,20 @@ def row_meat(fit: Fit, kind: str) -> Array:
     return meat * (fit.spec.nobs / divisor)
 
 
+def _group_meat(fit: Fit, kind: str) -> Array:
+    """The same kinds, with the groups that carry information in place of the rows."""
+    if kind in ("HC2", "HC3"):
+        fit.spec.require_independent_rows(f"cov_type={kind!r}")
+    count = fit.group_counts["count"] - fit.group_counts["uninformative"]
+    if count <= len(fit.estimate.theta):
+        raise DataError(f"cov_type={kind!r} needs more groups than parameters, and the fit has {count}.")
+    divisor = {"HC1": count - fit.estimate.rank, "robust": count - 1}.get(kind, count)
+    return group_squares(fit.likelihood, fit.estimate.theta, 1 if kind == "opg" else 2) * (count / max(divisor, 1))
+
+
 def newey_west_meat(fit: Fit, maxlags: Any = None) -> Meat:
     """Bartlett weights over the rows in their order, with no prewhitening or small-sample factor."""
+    fit.spec.require_independent_rows("cov_type='HAC'")
     if not isinstance(maxlags, int | np.integer) or not 0 <= maxlags < fit.spec.nobs:
         raise DataError(f"cov_type='HAC' needs maxlags=, a whole number from 0 to the number of rows, not {maxlags!r}.")
     rows, estimate, scores = fit.spec.dataset.only_part("cov_type='HAC'").rows, fit.estimate, unit_scores(fit)

@@ -12,6 +12,7 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
+from glmle.inference.grouped import group_squares
 from glmle.inference.nesting import embedded
 from glmle.likelihood import Likelihood, pairs, row_derivatives
 from glmle.optimize.estimate import Estimate
@@ -92,6 +93,9 @@ def _score_at(likelihood: Likelihood, theta: Array) -> float:
 
 
 def _score_products(likelihood: Likelihood, theta: Array) -> Array:
+    if likelihood.problem.distribution.is_grouped:
+        return group_squares(likelihood, theta, 1)
+
     def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[Array]:
         u = row_derivatives(likelihood.problem.distribution, rows, etas).score
         return [likelihood.coordinates.matrix(blocks, [rows.weighted(u[a] * u[b]) for a, b in pairs(len(u))])]

@@ -29,6 +29,8 @@ def survey_meat(fit: Fit, groups: Any = None, strata: Any = None, fpc: Any = Non
     dataset = fit.spec.dataset
     if dataset.extract is not None and not dataset.fitted.all():
         raise DataError("Survey errors need the rows that the fit left out, and a saved fit lacks them. Fit it again.")
+    if groups is None and fit.spec.is_grouped:
+        raise DataError(f"cov_type='survey' needs groups=, which may be this fit's own, {dataset.groups_name}.")
     if groups is None and dataset.recipe.has("freq_weights"):
         raise DataError("With freq_weights, cov_type='survey' needs groups=. Survey weights are sampling_weights=.")
     stratum, cluster, population = (

@@ -37,7 +37,8 @@ def is_present(form: Form) -> PerRow:
 
 def are_certain(distribution: Distribution, rows: Rows, etas: Etas, moved: PerRow = True) -> Array:
     """Which of the rows that a limit has `moved` to these predictors it predicts perfectly."""
-    escape = distribution.escape(rows.response)
+    distribution = distribution.row_law
+    escape, etas = distribution.escape(rows.response), etas[: len(distribution.predictors)]
     certain = np.zeros(rows.size, dtype=bool) if escape is None else for_each_row(escape * etas[0] == np.inf, rows.size)
     if np.any(moved & ~certain) and len(etas) > 1:
         at = distribution.derivatives(rows.prepared(distribution.prepare), near_limit(etas))

@@ -14,6 +14,7 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.distributions.base import Derivatives, Distribution
 from glmle.likelihood.coordinates import Coordinates
+from glmle.likelihood.coupling import Couplings
 from glmle.likelihood.forms import near_limit
 from glmle.likelihood.problem import Problem
 
@@ -75,6 +76,11 @@ class Likelihood:
         distribution, coordinates, needed = self.problem.distribution, self.coordinates, information is None
 
         def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> tuple[float, Array, PerRow]:
+            if needed and distribution.is_grouped:
+                couplings = Couplings(rows, blocks, coordinates)
+                at = distribution.coupled(rows.prepared(distribution.prepare), etas, couplings.add)
+                value, score, of_rows = chain_rule(rows, blocks, coordinates, at)
+                return value, score, of_rows - couplings.total
             derivatives = distribution.derivatives if needed else distribution.first_derivatives
             return chain_rule(rows, blocks, coordinates, derivatives(rows.prepared(distribution.prepare), etas), needed)
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from glmle.algebra import consecutive
-from glmle.arrays import PerRow
+from glmle.arrays import Array, PerRow
 from glmle.design.basis import Basis, ColumnPlan, find_basis
+from glmle.design.grouped import less_reference
 from glmle.design.rows import Rows, Sample
 from glmle.distributions.base import Distribution
 from glmle.likelihood.coordinates import Coordinates
@@ -22,6 +25,29 @@ class Problem:
 
     def on(self, sample: Sample) -> Problem:
         return replace(self, sample=sample)
+
+    def arranged(self, params: Array | None = None) -> Problem:
+        """For a conditional likelihood, the groups that tell something, each measured from one of its successes.
+
+        Aliasing is then that within groups. So is separation, if that success is the one that `params` put lowest.
+        """
+        if not self.distribution.is_conditional:
+            return self
+
+        def arrange(rows: Rows) -> Rows:
+            if not rows.size:
+                return rows
+            heights = 0.0 if params is None else rows.join(lambda block: block.designs[0].load().matvec(params))
+            references = rows.runs.lowest(np.where(rows.response["y"] > 0, heights, np.inf))
+            return less_reference(rows, rows.runs, references)
+
+        return self.on(self.without_silent_groups().sample.map(arrange))
+
+    def without_silent_groups(self) -> Problem:
+        distribution = self.distribution
+        if not distribution.is_conditional:
+            return self
+        return self.on(self.sample.where(lambda rows: distribution.telling(rows.response)))
 
     @property
     def equations(self) -> list[tuple[list[int], slice]]:

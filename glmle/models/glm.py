@@ -92,12 +92,14 @@ class FamilyModel(Regression):
     def _takes_firth(self) -> bool:
         return (
             self.family in ("binomial", "poisson")
-            and not self._formulas()
+            and not (self._formulas() or self._spec.is_grouped)
             and LINKS[self.link].ends in ((0, 1), LINKS["log"].ends)
             and (self.link != "log" or self.family == "poisson")
         )
 
     def _check_method(self, method: str, penalty: str | None) -> None:
+        if penalty is not None or method == "irls":
+            self._spec.require_independent_rows("method='irls'" if penalty is None else "penalty='firth'")
         if penalty is not None and not self._takes_firth:
             raise DataError(
                 "penalty='firth' is only for binomial and Poisson models with no scale= and an unrestricted link."
@@ -143,10 +145,13 @@ class GLM(FamilyModel):
 
     _settings = {"family": "gaussian", "link": None, "success": None, "power": None, "theta": None}
     _row_wise = {"var_weights": "needed", "sampling_weights": "needed"}
-    _information = "expected"
 
     def __init__(self, endog: Any, exog: Any = None, family: Any = None, **options: Any) -> None:
         super().__init__(endog, exog, family=family, **options)
+
+    @property
+    def _information(self) -> str:  # type: ignore[override]
+        return "observed" if self._spec.is_grouped else "expected"
 
     @property
     def family(self) -> str:  # type: ignore[override]

@@ -24,9 +24,11 @@ from glmle.design.table import Table, library_of
 from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_choice, check_keywords
 from glmle.inference.fit import Fit, Specification, equations_of
+from glmle.inference.grouped import by_group
 from glmle.inference.prediction import OFFSETS, predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
+from glmle.models.grouping import add_random_intercept, with_random_intercept
 from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns, state_options
 from glmle.models.restating import restated
 from glmle.models.survival import read_surv
@@ -129,7 +131,7 @@ class Regression(Model):
     def _read_formula(self, inputs: Inputs, formula: Formula, options: dict[str, Any]) -> tuple[Term, ...]:
         """Bind the formula, add to `options` whatever it says for them, and return its terms.
 
-        A model that has a use for the parts after a bar, or for random terms, takes them out before it calls this.
+        A model that has a use for the parts after a bar, or for strata, takes them out before it calls this.
         """
         name, side = type(self).__name__, formula.right
         if formula.parts:
@@ -138,7 +140,7 @@ class Regression(Model):
                 "Add a factor with + C(g), or write a logical or inside I()."
             )
         if side.random:
-            raise DataError(f"{name} has no random terms, such as {side.random[0].text}.")
+            add_random_intercept(inputs, side.random)
         if side.strata:
             raise DataError(f"{name} has no scale for strata({', '.join(side.strata)}) to vary.")
         if len(side.clusters) > 1:
@@ -195,7 +197,9 @@ class Regression(Model):
                 inputs.add_option(name, options[name], role)
         self._add_variables(inputs)
         further = self._formulas()
-        for predictor, (option, formula) in enumerate(further.items(), -len(further)):
+        # A random intercept's log_sd is the last predictor.
+        first = -len(further) - bool(recipe.groups)
+        for predictor, (option, formula) in enumerate(further.items(), first):
             terms.append(((),) if formula is None else inputs.add_formula(formula, option, predictor))
         terms = [inputs.terms_instead.get(k, each) for k, each in enumerate(terms)]
         for k, option in zip(reversed(range(len(terms))), reversed(["formula", *further])):
@@ -206,7 +210,7 @@ class Regression(Model):
         source = inputs.table if inputs.partitioned is None else inputs.partitioned
         dataset = Dataset(recipe, self._outcome(), source)
         dataset.learn(terms, inputs.scope)
-        distribution = self._distribution(dataset.outcome)
+        distribution = with_random_intercept(self._distribution(dataset.outcome), dataset, type(self).__name__)
         if "exposure" in options and not distribution.takes_exposure:
             raise DataError("exposure= needs a log link; use offset= for this model.")
         self._spec = Specification(_parameter_names(equations_of(distribution, recipe.layouts)), distribution, dataset)
@@ -262,7 +266,8 @@ class Regression(Model):
         # A setting that is newer than the file takes its default.
         self.settings = self._settings | state["settings"]
         dataset = read_dataset(state, self._outcome())
-        self._spec = Specification(state["parameters"], self._distribution(dataset.outcome), dataset)
+        distribution = with_random_intercept(self._distribution(dataset.outcome), dataset, type(self).__name__)
+        self._spec = Specification(state["parameters"], distribution, dataset)
 
     @property
     def endog_names(self) -> str:
@@ -342,7 +347,8 @@ class Regression(Model):
             blocks = plain.load(rows)
             return function(rows, blocks, plain.etas(rows, blocks, theta), dispersion)
 
-        return spec.dataset.only_part("A result for each row at any parameters").rows.join(of_block)
+        part = spec.dataset.only_part("A result for each row at any parameters")
+        return by_group(spec, part, of_block) if spec.is_grouped else part.rows.join(of_block)
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood. Where a GLM has a dispersion, this and its derivatives hold it at R's plug-in value."""
@@ -359,7 +365,7 @@ class Regression(Model):
         return -point.information / dispersion
 
     def loglikeobs(self, params: Any) -> Array:
-        """Each row's weighted log-likelihood."""
+        """Each row's weighted log-likelihood; or each group's, in the order in which they first appear."""
         distribution, family = self._spec.distribution, self._spec.family
 
         def values(rows: Rows, blocks: list[Block], etas: list[PerRow], dispersion: float) -> PerRow:
@@ -375,7 +381,7 @@ class Regression(Model):
         return self._by_row(params, values)
 
     def score_obs(self, params: Any) -> Array:
-        """Each row's weighted score, as rows by parameters."""
+        """Each row's weighted score, or each group's, as rows by parameters."""
         distribution, plain = self._spec.distribution, self._plain
 
         def scores(rows: Rows, blocks: list[Block], etas: list[PerRow], dispersion: float) -> PerRow:

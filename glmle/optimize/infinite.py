@@ -43,7 +43,7 @@ def _still_telling(problem: Problem, coordinates: Coordinates, theta: Array) -> 
         moved = sum(limit != 0 for limit in limits) > 0
         return ~are_certain(distribution, rows, distribution.at_limit(rows.response, etas, limits), moved)
 
-    return problem.on(problem.sample.where(tells))
+    return problem.on(problem.sample.where(tells)).without_silent_groups()
 
 
 def informative(problem: Problem, estimate: Estimate) -> Problem:
@@ -51,6 +51,8 @@ def informative(problem: Problem, estimate: Estimate) -> Problem:
     if estimate.limit is None:
         return problem
     distribution = problem.distribution
+    if distribution.is_conditional:
+        problem = problem.arranged(estimate.limit.direction)
 
     def limits_of(rows: Rows) -> list[PerRow]:
         limits = _form_limits(distribution, estimate, rows)

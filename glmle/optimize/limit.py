@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import linprog, nnls
 
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block, take_rows
@@ -17,6 +17,7 @@ from glmle.distributions.base import Form
 
 # Null vectors are scaled so that their terms sum to about 1 in size; a product with a row below this is rounding.
 NOTHING = 1e-12
+MARGIN = 1e-8
 
 
 class Term(NamedTuple):
@@ -90,6 +91,34 @@ def column_scale(rows: Array) -> Array:
     return np.where(scale > 0, scale, 1.0)
 
 
+def widest_direction(rays: Array) -> Array:
+    """A direction that makes as many rays positive as any can, and none negative."""
+    separable, total = np.zeros(len(rays), dtype=bool), np.zeros(rays.shape[1])
+    batch = max(200, 5 * rays.shape[1])
+    # Few of the constraints bind, so they are added as they are violated.
+    active = np.arange(0, len(rays), len(rays) // batch + 1)
+    while not separable.all():
+        answer = linprog(
+            -rays[~separable].mean(axis=0),
+            A_ub=-rays[active],
+            b_ub=np.zeros(len(active)),
+            bounds=(-1, 1),
+            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+        )
+        if answer.x is None:
+            break
+        margins = rays @ answer.x
+        violated = np.setdiff1d(np.flatnonzero(margins < -MARGIN / 100), active)
+        if len(violated):
+            active = np.concatenate([active, violated[np.argsort(margins[violated])[:batch]]])
+        elif (margins[~separable] > MARGIN).any():
+            separable |= margins > MARGIN
+            total += answer.x
+        else:
+            break
+    return total
+
+
 @dataclass
 class Limit:
     """The log-likelihood reaches its supremum along `null @ d`, for any d with `cone @ d > 0`."""
@@ -104,6 +133,12 @@ class Limit:
         cone = distinct_rays(self.cone / scale)[0]
         independent = 0 < len(cone) <= cone.shape[1] and np.linalg.matrix_rank(cone, tol=1e-7) == len(cone)
         return scale, cone, np.linalg.pinv(cone) if independent else None
+
+    @cached_property
+    def direction(self) -> Array:
+        """One direction of the parameters along which the supremum is reached."""
+        scale, cone, _ = self._sides
+        return self.null @ (widest_direction(cone) / scale)
 
     def of_rows(self, terms: Sequence[Term]) -> PerRow:
         """The limit of each row's sum of these terms."""

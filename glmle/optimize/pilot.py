@@ -13,7 +13,11 @@ def pilot_of(problem: Problem) -> Problem | None:
     """None if the rows are too few to gain by one."""
     widest = max(len(plan.order) for plan in problem.columns)
     size = max(3_000, 60 * widest, min(problem.sample.size // 32, 100_000))
-    return problem.on(problem.sample.thin(size)) if problem.sample.size >= 5 * size else None
+    if problem.sample.size < 5 * size:
+        return None
+    # Whole groups may make it larger than was asked.
+    subsample = problem.sample.thin(size)
+    return problem.on(subsample) if 3 * subsample.size <= problem.sample.size else None
 
 
 def from_pilot(likelihood: Likelihood, subsample: Problem) -> Point | None:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import linprog
 
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
@@ -18,6 +17,7 @@ from glmle.distributions.base import Distribution
 from glmle.likelihood import Coordinates, Likelihood, Problem
 from glmle.likelihood.forms import near_limit, needed_forms, null_space, with_limits
 from glmle.optimize.limit import (
+    MARGIN,
     Term,
     as_rays,
     by_projection,
@@ -26,11 +26,11 @@ from glmle.optimize.limit import (
     form_terms,
     predictor_terms,
     projections,
+    widest_direction,
 )
 
 # A row whose log-likelihood is this near its limit may be on its way there.
 NEAR = 1e-2
-MARGIN = 1e-8
 
 # Whether to try every form along which a row never falls, only those near their limit, or fading ones as well.
 Scope = Literal["all", "near", "fading"]
@@ -51,7 +51,7 @@ def candidates(likelihood: Likelihood, theta: Array, scope: Scope) -> Sample:
             if len(form) == 1 and set(form) <= set(fading):
                 up, down = (_gap_to_limit(distribution, rows, etas, s, side) for side in (1, -1))
                 signs[s] = np.where(np.fmin(up, down) < NEAR, np.where(down < np.nan_to_num(up, nan=np.inf), -1, 1), 0)
-            elif scope != "all" and np.any(signs[s]):
+            elif scope != "all" and np.any(signs[s]) and not distribution.is_grouped:
                 signs[s] = signs[s] * (_gap_to_limit(distribution, rows, etas, s, signs[s]) < NEAR)
         return [np.where(old == 0, sign, old) for old, sign in zip(_old_marks(rows, len(signs)), signs)]
 
@@ -112,7 +112,7 @@ def escaping(likelihood: Likelihood, marked: Sample, fixed: Mapping[int, float])
     if not space.shape[1] or not len(sides := cone_sides(problem, coordinates, space)):
         return None
     scale = column_scale(sides)
-    direction = _widest_direction(distinct_rays(sides / scale)[0])
+    direction = widest_direction(distinct_rays(sides / scale)[0])
     if not direction.any():
         return None
 
@@ -125,31 +125,3 @@ def escaping(likelihood: Likelihood, marked: Sample, fixed: Mapping[int, float])
         return [np.where(np.isinf(old), old, sign * each) for old, sign, each in zip(rows.limits or (), signs, carried)]
 
     return with_limits(marked, marks_of)
-
-
-def _widest_direction(rays: Array) -> Array:
-    """A direction that makes as many rays positive as any can, and none negative."""
-    separable, total = np.zeros(len(rays), dtype=bool), np.zeros(rays.shape[1])
-    batch = max(200, 5 * rays.shape[1])
-    # Few of the constraints bind, so they are added as they are violated.
-    active = np.arange(0, len(rays), len(rays) // batch + 1)
-    while not separable.all():
-        answer = linprog(
-            -rays[~separable].mean(axis=0),
-            A_ub=-rays[active],
-            b_ub=np.zeros(len(active)),
-            bounds=(-1, 1),
-            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
-        )
-        if answer.x is None:
-            break
-        margins = rays @ answer.x
-        violated = np.setdiff1d(np.flatnonzero(margins < -MARGIN / 100), active)
-        if len(violated):
-            active = np.concatenate([active, violated[np.argsort(margins[violated])[:batch]]])
-        elif (margins[~separable] > MARGIN).any():
-            separable |= margins > MARGIN
-            total += answer.x
-        else:
-            break
-    return total

@@ -27,6 +27,7 @@ from glmle.optimize.verdicts import (
     UnboundedError,
     confirm_curvature,
     confirm_descent,
+    confirm_reach,
     failure,
     is_suspicious,
     is_unbounded,
@@ -131,6 +132,7 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
         scope: Scope = "near" if arrived or not (ended or confined) else "all"
         if not request.firth and (limit := _limit_ahead(likelihood, ascent, scope, ended, request)):
             return limit
+        confirm_reach(likelihood, ascent.point.theta)
         if not arrived and request.maxiter is None:
             refuse_runaway(likelihood, ascent.point.theta, ended)
         if confined and not arrived and (status != "running" or ascent.iterations < maxiter):
@@ -154,6 +156,7 @@ def _limit_ahead(
     likelihood: Likelihood, ascent: Newton, scope: Scope, ended: bool, request: Request
 ) -> Estimate | None:
     theta = ascent.point.theta
+    likelihood = replace(likelihood, problem=likelihood.problem.arranged(likelihood.coordinates.params(theta)))
     if marked := escaping(likelihood, candidates(likelihood, theta, scope), held_in(likelihood, request)):
         return solve_limit(likelihood, marked, theta, replace(request, start=None), solve)
     if likelihood.problem.distribution.fading and (ended or ascent.distance < LEVELLED):

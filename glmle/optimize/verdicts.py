@@ -53,6 +53,17 @@ def confirm_curvature(objective: Objective, estimate: Estimate, supplied: bool =
                 raise NoEstimateError("The likelihood has a kink at its maximum, so it gives no standard errors.")
 
 
+def confirm_reach(likelihood: Likelihood, theta: Array) -> None:
+    """Stop an ascent that has come to where the likelihood can no longer be computed."""
+    if likelihood.problem.distribution.out_of_reach is None:
+        return
+    predictor, reason = likelihood.problem.distribution.out_of_reach
+    beyond = theta.copy()
+    beyond[likelihood.coordinates.slices[predictor]] += 0.3
+    if np.isnan(likelihood.value(beyond)):
+        raise NoEstimateError(reason, [likelihood.coordinates.param_slices[predictor].start])
+
+
 def failure(ascent: Newton, coordinates: Coordinates, *, cut_short: bool) -> Exception:
     """Why an ascent did not arrive."""
     curves_up = ascent.iterations > 5 and whitening(ascent.point.information)[1][-1] < -1e-6

@@ -60,7 +60,7 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
     spec, estimate, notes = fit.spec, fit.estimate, []
     if spec.function is None:
         dataset = spec.dataset
-        notes += dataset.outcome.notes(response) + dataset.recipe.notes()
+        notes += dataset.outcome.notes(response) + dataset.recipe.notes() + _group_notes(fit)
         for name in filter(dataset.recipe.has, ("offset", "exposure", "weights", "sampling_weights", "freq_weights")):
             notes.append(f"The fit has {dataset.recipe.statement(name)}.")
         if dataset.incomplete:
@@ -98,6 +98,22 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
     if estimate.surface is not None:
         note = f"This is the best of {estimate.surface[1].size:,} grid points"
         notes.append(note + ("." if estimate.converged else ", and not the maximum."))
+    return notes
+
+
+def _group_notes(fit: Fit) -> list[str]:
+    if not (counts := fit.group_counts):
+        return []
+    sizes = " to ".join(map(str, dict.fromkeys([counts["smallest"], counts["largest"]])))
+    groups = f"{counts['count']} groups of {fit.spec.dataset.groups_name}, of size {sizes}"
+    if fit.spec.dataset.has_random_intercept:
+        return [f"Random intercept, with sd exp(log_sd), for {groups}."]
+    notes = [f"Conditional on the number of successes in each of {groups}."]
+    if silent := counts["uninformative"]:
+        rows = counts["uninformative_rows"]
+        notes.append(
+            f"Groups that carry no information, having only successes or only failures: {silent} ({rows} rows)."
+        )
     return notes
 
 

@@ -75,6 +75,10 @@ def _header(results: Any, fit: Fit, response: str, title: str | None) -> TextTab
         right = {"No. Observations": str(results.nobs), "Df Residuals": str(results.df_resid)} | right
         right |= {"LL-Null": number(results.llnull, 3), "AIC": number(results.aic, 3), "BIC": number(results.bic, 3)}
         left |= {kind: str(count) for kind, count in censoring_counts(fit).items()}
+        if fit.spec.is_grouped:
+            left["No. Groups"] = str(results.ngroups)
+        if (icc := _if_known(lambda: results.icc)) is not None:
+            left["Intraclass Corr."] = f"{icc:.4f}"
         if certain := _if_known(lambda: fit.certain_count):
             left["Predicted Perfectly"] = str(certain)
         right |= _model_test(results)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmle.inference import goodness
+from glmle.inference import goodness, grouped
 from glmle.inference.prediction import predict
 from glmle.results.core import Estimates
 
@@ -71,6 +71,42 @@ class Measures(Estimates):
     def bic(self) -> float:
         """The Bayesian information criterion, from the log-likelihood as in R."""
         return -2 * self.llf + float(np.log(self.nobs)) * self.df_modelwc
+
+    @property
+    def ngroups(self) -> int:
+        """The number of groups of a conditional logit or a random intercept."""
+        return self._group_count("count")
+
+    @property
+    def ngroups_uninformative(self) -> int:
+        """How many of `ngroups` a conditional logit learns nothing from, since their responses are all alike."""
+        return self._group_count("uninformative")
+
+    def _group_count(self, name: str) -> int:
+        if not self._fit.spec.is_grouped:
+            raise AttributeError("Only a conditional logit or a fit with a random intercept has groups.")
+        return self._fit.group_counts[name]
+
+    def _require_random_intercept(self, name: str) -> None:
+        if not (self._fit.spec.is_grouped and self._fit.spec.dataset.has_random_intercept):
+            raise AttributeError(f"Only a fit with a random intercept, such as (1 | id), has {name}.")
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """By group: the ``mode`` of its random intercept given its rows, and the ``sd`` about it, as lme4's ranef."""
+        self._require_random_intercept("random_effects")
+        return grouped.random_effects(self._fit)
+
+    @property
+    def icc(self) -> float:
+        """The intraclass correlation: the random intercept's share of the variance of the latent response.
+
+        `natural_params` has its standard error and interval.
+        """
+        self._require_random_intercept("an icc")
+        if "icc" not in (natural := self.natural_params).index:
+            raise AttributeError("Only a latent response whose error has one finite variance in all rows gives an icc.")
+        return float(natural.loc["icc", "estimate"])
 
     def _require_deviance(self, name: str) -> None:
         if self._fit.spec.function or self._fit.spec.own or not self._fit.spec.distribution.has_deviance:

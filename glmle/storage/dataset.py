@@ -83,6 +83,7 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
         _describe_layout(layout) | {"responses": [], "offsets": [], "absorbed": [], "groups": []} for layout in layouts
     ]
     equations[0]["responses"] = [variables.pop(key) for key in recipe.response]
+    equations[0]["groups"] = [variables.pop(key) for key in recipe.groups if key != option_key("groups")]
     for key in recipe.offsets:
         equations[recipe.later_offsets.get(key, 0)]["offsets"].append(variables.pop(key))
     # Whatever is not keyed as an option is keyed by its label, and is a variable of some term.
@@ -118,15 +119,15 @@ def _keyed_variables(saved: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
                 variables[keys[-1]] = each
                 if e:
                     recipe.later_offsets[keys[-1]] = e - len(equations)
-    variables |= saved["variables"]
+    variables |= {option_key(f"groups {k}"): each for k, each in enumerate(equations[0]["groups"])} | saved["variables"]
     for name, each in saved["options"].items():
         (variables if isinstance(each, dict) else recipe.constants)[option_key(name)] = each
     return variables
 
 
 def read_dataset(saved: dict[str, Any], outcome: Outcome) -> Dataset:
-    if any(equation["absorbed"] or equation["groups"] for equation in saved["equations"]):
-        raise DataError("This model has absorbed or random effects, which this glmle cannot read. Upgrade glmle.")
+    if any(equation["absorbed"] for equation in saved["equations"]):
+        raise DataError("This model has absorbed effects, which this glmle cannot read. Upgrade glmle.")
     recipe = Recipe(layouts=list(map(_read_layout, saved["equations"])), refuse_missing=saved["missing"] == "raise")
     variables, data, sample = _keyed_variables(saved, recipe), saved["data"], saved["sample"]
     outcome.adopt(saved["response"])

@@ -31,6 +31,7 @@ STATISTICS = {
     "path": "trace_loglikes",
     "dispersion": "dispersion",
     "tally": "censoring_counts",
+    "groups": "groups",
     "certain_count": "predicted_perfectly",
     "llnull_uncertain": "llnull_of_uncertain_rows",
     "penalised_null": "penalised_null_kernel",
@@ -138,7 +139,7 @@ class _LoadedEstimate(_Deferring, Estimate):
 def _products(spec: Specification, equation: int, basis: Basis, derived: Array) -> Array:
     distribution, (predictors, _) = spec.distribution, spec.problem.equations[equation]
     return mean_products(
-        spec.dataset.sample, predictors, lambda rows: distribution.needed(rows.response), basis.centers, derived
+        spec.problem.sample, predictors, lambda rows: distribution.needed(rows.response), basis.centers, derived
     )
 
 

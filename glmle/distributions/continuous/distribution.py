@@ -181,6 +181,9 @@ class CensoredDistribution(Distribution):
         with np.errstate(all="ignore"):
             return between(floor, lower), between(floor, upper), between(lower, ceiling), between(upper, ceiling)
 
+    def latent_variance(self, etas: Etas) -> PerRow | None:
+        return self.law.axis_variance(etas)
+
     def natural(self, etas: Etas) -> NaturalParameters:
         return self.law.natural(etas)
 

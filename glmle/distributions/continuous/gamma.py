@@ -33,6 +33,9 @@ class GammaLaw(LocationLaw):
     def spread(self, etas: Etas) -> PerRow:
         return np.hypot(np.exp(-etas[1] / 2), np.exp(-etas[1]))
 
+    def axis_variance(self, etas: Etas) -> PerRow:
+        return special.polygamma(1, np.exp(etas[1]))
+
     def unit_quantile(self, p: PerRow, etas: Etas) -> PerRow:
         return np.log(special.gammaincinv(np.exp(etas[1]), p)) - etas[1]
 

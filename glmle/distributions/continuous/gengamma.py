@@ -168,6 +168,10 @@ class GeneralisedGamma(LocationLaw):
     def start(self, spread: float) -> tuple[float, ...]:
         return np.log(spread), 0.1
 
+    def axis_variance(self, etas: Etas) -> PerRow:
+        shape = 1 / np.maximum(etas[2] ** 2, 1e-20)
+        return np.exp(2 * etas[1]) * shape * special.polygamma(1, shape)
+
     def spread(self, etas: Etas) -> PerRow:
         return np.exp(etas[1]) * np.hypot(1.0, etas[2])
 

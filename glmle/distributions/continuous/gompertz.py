@@ -103,6 +103,10 @@ class Gompertz(Law):
     def start(self, spread: float) -> tuple[float, ...]:
         return (0.0,)
 
+    def axis_variance(self, etas: Etas) -> PerRow:
+        # That of the log cumulative hazard.
+        return np.pi**2 / 6
+
     def spread(self, etas: Etas) -> PerRow:
         return 1.0
 

@@ -55,6 +55,9 @@ class LocationScale(LocationLaw):
     def spread(self, etas: Etas) -> PerRow:
         return np.exp(etas[1])
 
+    def axis_variance(self, etas: Etas) -> PerRow | None:
+        return self.standard.variance * self.spread(etas) ** 2 if np.isfinite(self.standard.variance) else None
+
     def unit_quantile(self, p: PerRow, etas: Etas) -> PerRow:
         return self.spread(etas) * self.standard.quantile(p)
 

@@ -1,0 +1,161 @@
+"""A group's likelihood integrated over a normal intercept, by adaptive Gauss-Hermite quadrature.
+
+The nodes are centred and scaled on each group's own posterior, and each group gets as many as it needs. Its error
+shows in integrals that are known to be zero, as that of any derivative of the integrand is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from glmle.arrays import Array, PerRow
+from glmle.distributions.base import Coupling, Derivatives, Distribution, Etas, Response
+from glmle.distributions.derivatives import pairs
+from glmle.distributions.grouped import peaks
+from glmle.distributions.rowwise import entrywise, is_zero, pick
+from glmle.runs import GROUP, REPEATS, Runs
+
+NODE_COUNTS = (12, 20, 36, 64, 128, 256, 512, 1024, 2048)
+# The error allowed in a group's score, in units of the intercept's standard deviation; and in its information.
+SCORE_ERROR, INFORMATION_ERROR = 1e-6, 2e-5
+# A group's log-likelihood that more nodes change by less than the first is settled, and at the last the second will do.
+SETTLED, TOLERABLE = 1e-8, 1e-6
+# A table of nodes by rows with this many entries stays in cache.
+TABLE_ENTRIES = 32_768
+# What stands for an infinite log_sd.
+FAR = 100.0
+
+
+@cache
+def normal_rule(count: int) -> tuple[Array, Array]:
+    """Nodes and weights for the mean of a function of a standard normal variable."""
+    nodes, weights = special.roots_hermitenorm(count)
+    used = weights > 1e-290
+    return nodes[used], weights[used] / weights.sum()
+
+
+def at_rows(response: Response, rows: Array) -> dict[str, PerRow]:
+    """Columns that were one array still are."""
+    taken = {id(each): each for each in response.values()}
+    taken = {key: each.take(rows, axis=0) if np.ndim(each) else each for key, each in taken.items()}
+    return {name: taken[id(each)] for name, each in response.items()}
+
+
+class _Nodes(NamedTuple):
+    """Some groups' integrands at one rule's nodes. Tables are nodes by rows, or nodes by groups."""
+
+    rows: Array
+    runs: Runs
+    # The rows' own log-likelihoods, and the intercept that was added to them.
+    at: Derivatives
+    intercepts: Array
+    shares: Array
+    value: Array
+    is_accurate: Array
+
+
+class Integral:
+    """The likelihood of some groups, given each row's predictors followed by log_sd. It is NaN if it cannot settle."""
+
+    def __init__(self, law: Distribution, response: Response) -> None:
+        self.law, self.runs, self.repeats = law, Runs.of(response[GROUP]), response.get(REPEATS)
+        self.response = {name: each for name, each in response.items() if name not in (GROUP, REPEATS)}
+        self.prepared = law.prepare(self.response)
+        self.occurrences = self.runs.total(1.0 if self.repeats is None else self.repeats)
+
+    def modes(self, etas: Etas, within: float = 0.1) -> tuple[Array, Array]:
+        """The peak of each group's posterior and its spread, in units of sd. It stops `within` spreads of the peak."""
+        runs, sd, repeats = self.runs, np.exp(etas[-1]), self.repeats
+
+        def slopes(z: Array) -> tuple[Array, Array]:
+            at = self.law.derivatives(self.prepared, [etas[0] + runs.spread(sd * z), *etas[1:-1]])
+            slope, curvature = (runs.total(x if repeats is None else x * repeats) for x in (at.slope, at.curvature))
+            return sd * slope - z, 1 + sd * (sd * np.abs(curvature))
+
+        z, slope, steepness = peaks(slopes, np.zeros(runs.count), lambda g, c: np.abs(g) < within * np.sqrt(c))
+        return z + slope / steepness, steepness**-0.5
+
+    def _at_nodes(self, etas: Etas, groups: Array, count: int, mode: Array, spread: Array) -> _Nodes:
+        (runs, rows), (nodes, weights), sd = self.runs.select(groups), normal_rule(count), np.exp(etas[-1])
+        z = mode[groups] + spread[groups] * nodes[:, None]
+        intercepts, tiled = runs.spread(sd * z), np.tile(rows, len(nodes))
+        moved = [(pick(etas[0], rows) + intercepts).ravel(), *pick(etas[1:-1], tiled)]
+        at = self.law.derivatives(self.law.prepare(at_rows(self.response, tiled)), moved)
+        at = entrywise(lambda entry: entry.reshape(z.shape[0], -1) if np.ndim(entry) else entry, at)
+
+        def total(table: PerRow) -> Array:
+            return runs.total(table if self.repeats is None else table * self.repeats[rows])
+
+        heights = total(at.value) - z * z / 2 + (np.log(weights) + nodes**2 / 2)[:, None]
+        if not np.isfinite(heights.sum()):
+            heights[np.isnan(heights) & (np.abs(nodes) > 3)[:, None]] = -np.inf
+        peak = heights.max(axis=0)
+        shares = np.exp(heights - peak)
+        mass = shares.sum(axis=0)
+        shares /= mass
+        if (vanished := shares < 1e-100).any():
+            # Such a node adds nothing, even if its derivatives have overflowed.
+            at = entrywise(lambda entry: np.where(runs.spread(vanished), 0.0, entry) if np.ndim(entry) else entry, at)
+        slope, curvature = sd * total(at.slope) - z, sd * (sd * total(at.curvature)) - 1
+        first, second, third = ((shares * x).sum(axis=0) for x in (slope, z * slope + 1, slope * slope + curvature))
+        is_accurate = (np.maximum(np.abs(first), np.abs(second)) < SCORE_ERROR) & (np.abs(third) < INFORMATION_ERROR)
+        return _Nodes(rows, runs, at, intercepts, shares, peak + np.log(mass * spread[groups]), is_accurate)
+
+    def _settled(self, etas: Etas) -> Iterator[tuple[_Nodes, Array, Array]]:
+        """Tables of a few groups at a time: with those groups, and which of them need no more nodes."""
+        mode, spread = self.modes(etas)
+        pending, previous = np.arange(self.runs.count), np.full(self.runs.count, np.nan)
+        for count in NODE_COUNTS:
+            unfinished = []
+            for groups in self.runs.batches(pending, max(TABLE_ENTRIES // len(normal_rule(count)[0]), 1)):
+                nodes = self._at_nodes(etas, groups, count, mode, spread)
+                change, previous[groups] = np.abs(nodes.value - previous[groups]), nodes.value
+                is_accurate = nodes.is_accurate | (change < SETTLED + 1e-14 * np.abs(nodes.value))
+                done = is_accurate | ~np.isfinite(nodes.value) | (count == NODE_COUNTS[-1])
+                unfinished.append(groups[~done])
+                if done.any():
+                    value = np.where(is_accurate | (change < TOLERABLE), nodes.value, np.nan)
+                    yield nodes._replace(value=value), groups, done
+            if not len(pending := np.concatenate(unfinished)):
+                return
+
+    def derivatives(self, etas: Etas, couple: Callable[[Coupling], None] | None) -> Derivatives:
+        count = len(etas)
+        if etas[-1] <= -FAR:
+            return self.law.derivatives(self.prepared, etas[:-1]).placed(range(count - 1), count)
+        if not etas[-1] < FAR:
+            return entrywise(lambda _: np.full(self.runs.size, np.nan), Derivatives.constant(0.0, count))
+        value = np.empty(self.runs.count)
+        entries = np.zeros((count + (0 if couple is None else len(pairs(count))), self.runs.size))
+        for nodes, groups, done in self._settled(etas):
+            value[groups] = nodes.value
+            shares = np.where(done, nodes.shares, 0.0)
+            score, hessian = _with_log_sd(nodes.at, nodes.intercepts, second=couple is not None)
+            by_row = nodes.runs.spread(shares)
+            for entry, table in zip(entries, [*score, *hessian]):
+                if not is_zero(table):
+                    entry[nodes.rows] += np.einsum("ij,ij->j", by_row, np.broadcast_to(table, by_row.shape))
+            if couple is not None:
+                couple(Coupling(nodes.rows, nodes.runs, score, shares, 1.0))
+        return Derivatives(self.runs.spread(value / self.occurrences), tuple(entries[:count]), tuple(entries[count:]))
+
+
+def _with_log_sd(at: Derivatives, intercept: PerRow, second: bool) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The first derivatives and, if asked, the second, when log_sd follows the other predictors."""
+    last = len(at.score)
+    score = (*at.score, intercept * at.slope)
+    if not second:
+        return score, ()
+    mixed = [intercept * at.second(a, 0) for a in range(last)]
+    mixed.append(intercept * mixed[0] + score[-1])
+    return score, tuple(mixed[a] if b == last else at.second(a, b) for a, b in pairs(last + 1))
+
+
+def shifted(at: Derivatives, intercept: PerRow) -> Derivatives:
+    """A function of a row's predictors, with an intercept of sd * z in the first, as a function of log_sd too."""
+    return Derivatives(at.value, *_with_log_sd(at, intercept, second=True))

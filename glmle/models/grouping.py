@@ -1,0 +1,52 @@
+"""Groups of rows: a random intercept over any model of one equation, and the conditional logit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from glmle.design.dataset import Dataset
+from glmle.design.formula import RandomTerm
+from glmle.design.recipe import option_key
+from glmle.distributions.base import Distribution
+from glmle.distributions.random_intercept import RandomIntercept
+from glmle.errors import DataError
+from glmle.models.inputs import Inputs
+
+
+def add_groups(inputs: Inputs, texts: Sequence[str]) -> None:
+    """The rows that agree in all these labels are a group."""
+    for k, text in enumerate(texts):
+        inputs.add_label(option_key(f"groups {k}"), text)
+
+
+def add_random_intercept(inputs: Inputs, terms: Sequence[RandomTerm]) -> None:
+    for term in terms:
+        if term.terms != ((),):
+            raise DataError(f"{term.text} has a random slope. Only a random intercept, (1 | group), can be fitted.")
+    groupings = list(dict.fromkeys(grouping for term in terms for grouping in term.groups))
+    if len(groupings) > 1:
+        stated, second = " + ".join(term.text for term in terms), ":".join(groupings[1])
+        raise DataError(
+            f"{stated} has a second grouping, {second}, and only one random intercept can be fitted. "
+            "Enter the coarser grouping as a factor, or cluster the errors by it."
+        )
+    add_groups(inputs, groupings[0])
+
+
+def with_random_intercept(distribution: Distribution, dataset: Dataset, model: str) -> Distribution:
+    """The distribution, with the random intercept that the formula may have."""
+    if not dataset.has_random_intercept:
+        return distribution
+    locations = {owner for owner, role in zip(distribution.owners, distribution.roles) if role == "location"}
+    if len(locations) > 1 or distribution.equation_names[0] is not None:
+        raise DataError(f"A random intercept needs a model of one equation, and {model} has several.")
+    if distribution.free_dispersion:
+        raise DataError(
+            "A random intercept needs a full likelihood, and this GLM family's dispersion is no part of one. "
+            "Use glmle.Normal, Gamma, NegativeBinomial, Poisson or Logit."
+        )
+    if distribution.domain != (-np.inf, np.inf):
+        raise DataError(f"A normal random intercept would leave the range that a {distribution.name} allows.")
+    return RandomIntercept(distribution)
