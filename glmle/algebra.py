@@ -11,17 +11,19 @@ from scipy.linalg import lapack
 
 from glmle.arrays import Array
 
-# With more columns than this, the symmetric product is worth a square root of the weights.
-FEWEST_COLUMNS_FOR_SYMMETRY = 25
+# From this many columns on, the symmetric product is worth a square root of the weights.
+FEWEST_COLUMNS_FOR_SYMMETRY = 10
 # From this size on, it pays to look for the diagonal block of a large factor.
 LARGE = 300
 
 
 def weighted_products(left: Array, right: Array, weights: Array) -> Array:
     """`left * weights @ right.T`, for arrays that hold one column of a design in each row."""
-    if left is right and len(left) >= FEWEST_COLUMNS_FOR_SYMMETRY and weights.min(initial=0) >= 0:
-        rooted = left * np.sqrt(weights)
-        return np.dot(rooted, rooted.T)
+    if left is right and len(left) >= FEWEST_COLUMNS_FOR_SYMMETRY and len(weights):
+        sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
+        if sign:
+            rooted = left * np.sqrt(np.abs(weights))
+            return sign * np.dot(rooted, rooted.T)
     return np.dot(left * weights, right.T)
 
 

@@ -30,13 +30,7 @@ class LevelsOutcome(Outcome):
     most_levels = MOST_COLUMNS
 
     def survey(self, reading: Reading, keys: Sequence[str]) -> Any:
-        key = only_response(keys, reading)
-        values = reading.values[key]
-        return (
-            values.used()
-            if isinstance(values, Labels)
-            else pd.unique(reading.numbers(key))[: MOST_COLUMNS + 1].tolist()
-        )
+        return _as_labels(reading, only_response(keys, reading)).used()[: MOST_COLUMNS + 1]
 
     def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
         name, view = recipe.variables[recipe.response[0]].expression.text, seen[recipe.response[0]]
@@ -55,11 +49,22 @@ class LevelsOutcome(Outcome):
         self.levels = decisions["levels"]
 
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
-        values = reading.values[keys[0]]
-        if not isinstance(values, Labels):
-            codes, found = pd.factorize(values)
-            values = Labels(codes, found.tolist())
-        return {"y": values.recoded(self.levels)}
+        return {"y": _as_labels(reading, keys[0]).recoded(self.levels)}
+
+
+def _as_labels(reading: Reading, key: str) -> Labels:
+    if isinstance(reading.values[key], Labels):
+        return reading.values[key]
+    numbers = reading.numbers(key)
+    lowest, highest = numbers.min(), numbers.max()
+    # Small whole numbers are their own codes, which is much quicker than hashing them.
+    if (
+        highest - lowest < MOST_ALTERNATIVES
+        and ((codes := (numbers - lowest).astype(np.intp)) + lowest == numbers).all()
+    ):
+        return Labels(codes, (lowest + np.arange(highest - lowest + 1)).tolist())
+    codes, found = pd.factorize(numbers)
+    return Labels(codes, found.tolist())
 
 
 @dataclass

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from glmle.algebra import solve_definite, submatrix
 from glmle.arrays import Array, PerRow
-from glmle.design.matrix import Block
+from glmle.design.matrix import Block, for_each_row
 from glmle.design.rows import Rows
 from glmle.errors import NotFiniteError
 from glmle.likelihood import Likelihood
@@ -18,44 +20,62 @@ from glmle.optimize.boundary import move_inside
 MOST_GUESSES = 4
 
 
-def regress(likelihood: Likelihood, targets: Callable[[Rows], Sequence[PerRow]], theta: Array) -> list[int]:
-    """Move theta until each predictor comes nearest to its target, by least squares. Returns those that had none.
+class Regressed(NamedTuple):
+    theta: Array
+    # The predictors that had no target.
+    unaimed: list[int]
+    # The root mean square of the first predictor's residuals; NaN if rounding would spoil it.
+    spread: float
+
+
+def regress(likelihood: Likelihood, targets: Callable[[Rows], Sequence[PerRow]], theta: Array) -> Regressed:
+    """Move theta until each predictor comes nearest to its target, by least squares.
 
     Where predictors share their coefficients, the later has the last word.
     """
-    problem, coordinates = likelihood.problem, likelihood.coordinates
-    distribution, owners = problem.distribution, list(coordinates.owners)
-    followers = [a for a in range(len(owners)) if a not in coordinates.firsts]
-    shared, unaimed = {owners[a] for a in followers}, []
-
-    def turn(predictors: list[int]) -> None:
-        def products(rows: Rows) -> list[PerRow]:
-            wanted, needed, sums = targets(rows), distribution.needed(rows.response), list[PerRow]()
-            blocks = coordinates.load(rows)
-            for a in predictors:
-                if wanted[a] is None:
-                    sums += [np.nan, 0.0, 0.0]
-                    continue
-                basis, block, weights = coordinates.bases[a], blocks[a], rows.weighted(1.0 * needed[a])
-                gap = wanted[a] if rows.offsets[a] is None else wanted[a] - rows.offsets[a]
-                if (so_far := basis.expand(theta[coordinates.slices[a]])).any():
-                    gap = gap - block.matvec(so_far)
-                own = block.cross(block, weights)[submatrix(basis.free, basis.free)] if owners[a] in shared else 0.0
-                sums += [rows.total(needed[a]), block.rmatvec(gap * weights)[basis.free], own]
-            return sums
-
-        sums = problem.sample.sum(products)
-        for a, weight, pull, own in zip(predictors, sums[::3], sums[1::3], sums[2::3]):
+    coordinates, theta, unaimed, spread = likelihood.coordinates, theta.copy(), [], np.nan
+    followers = [a for a in range(len(coordinates.bases)) if a not in coordinates.firsts]
+    shared = {coordinates.owners[a] for a in followers}
+    for turn in [coordinates.firsts, *([a] for a in followers)]:
+        sums = likelihood.problem.sample.sum(partial(_moments, likelihood, targets, theta, turn, shared))
+        for a, weight, squares, pull, own in zip(turn, *(sums[k::4] for k in range(4))):
             if np.isnan(weight):
                 unaimed.append(a)
-            elif len(pull) and weight:
-                gram = own / weight if owners[a] in shared else coordinates.bases[a].gram
-                move = None if owners[a] in shared else solve_definite(gram, pull / weight)
-                theta[coordinates.slices[a]] += _least_norm(gram, pull / weight) if move is None else move
+            elif weight:
+                gram, pull = own / weight if np.ndim(own) else coordinates.bases[a].gram, pull / weight
+                move = None if np.ndim(own) else solve_definite(gram, pull)
+                move = _least_norm(gram, pull) if move is None else move
+                theta[coordinates.slices[a]] += move
+                if a == 0 and (left := squares / weight - pull.dot(move)) > 1e-6 * squares / weight:
+                    spread = left**0.5
+    return Regressed(theta, unaimed, spread)
 
-    for predictors in [coordinates.firsts, *([a] for a in followers)]:
-        turn(predictors)
-    return unaimed
+
+def _moments(
+    likelihood: Likelihood,
+    targets: Callable[[Rows], Sequence[PerRow]],
+    theta: Array,
+    predictors: list[int],
+    shared: set[int],
+    rows: Rows,
+) -> list[PerRow]:
+    """For each predictor: the weight, the squared gaps to its target, their products with X, and if shared, X'X."""
+    coordinates, sums = likelihood.coordinates, list[PerRow]()
+    wanted, needed = targets(rows), likelihood.problem.distribution.needed(rows.response)
+    blocks = coordinates.load(rows)
+    for a in predictors:
+        if wanted[a] is None:
+            sums += [np.nan, 0.0, 0.0, 0.0]
+            continue
+        basis, block, weights = coordinates.bases[a], blocks[a], rows.weighted(1.0 * needed[a])
+        gap = wanted[a] if rows.offsets[a] is None else wanted[a] - rows.offsets[a]
+        if (so_far := basis.expand(theta[coordinates.slices[a]])).any():
+            gap = gap - block.matvec(so_far)
+        gap = for_each_row(gap, rows.size)
+        pulls, is_shared = gap * weights, coordinates.owners[a] in shared
+        own = block.cross(block, weights)[submatrix(basis.free, basis.free)] if is_shared else 0.0
+        sums += [rows.total(needed[a]), pulls.dot(gap), block.rmatvec(pulls)[basis.free], own]
+    return sums
 
 
 def _least_norm(gram: Array, pull: Array) -> Array:
@@ -71,7 +91,8 @@ def set_level(likelihood: Likelihood, theta: Array, predictor: int, level: float
         theta[part] = level
     elif len(basis.free):
         theta[part] = 0
-        regress(likelihood, lambda _: [level if a == predictor else None for a in range(len(coordinates.bases))], theta)
+        targets = [level if a == predictor else None for a in range(len(coordinates.bases))]
+        theta = regress(likelihood, lambda _: targets, theta).theta
     return theta
 
 
@@ -96,16 +117,16 @@ def _spread(likelihood: Likelihood, theta: Array) -> float:
     return np.sqrt(np.divide(squares, weight))
 
 
-def _least_squares(likelihood: Likelihood) -> tuple[Array, list[int]]:
+def _least_squares(likelihood: Likelihood) -> Regressed:
     distribution, theta = likelihood.problem.distribution, np.zeros(likelihood.coordinates.size)
-    return theta, regress(likelihood, lambda rows: distribution.guesses(rows.response), theta)
+    return regress(likelihood, lambda rows: distribution.guesses(rows.response), theta)
 
 
 def initial_theta(likelihood: Likelihood) -> Array:
     """Least squares on the distribution's working responses, moved into its domain if need be."""
-    theta, constants = _least_squares(likelihood)
+    theta, constants, spread = _least_squares(likelihood)
     if constants:
-        theta = with_spread(likelihood, theta, _spread(likelihood, theta), constants)
+        theta = with_spread(likelihood, theta, spread if spread > 0 else _spread(likelihood, theta), constants)
     if likelihood.problem.distribution.domain != (-np.inf, np.inf) and not np.isfinite(likelihood.value(theta)):
         level = mean_working_response(likelihood)
         theta = set_level(likelihood, theta, 0, level)
@@ -116,7 +137,7 @@ def initial_theta(likelihood: Likelihood) -> Array:
 
 def cautious_theta(likelihood: Likelihood) -> Array:
     """A start with no slopes, for when least squares extrapolates to where the likelihood overflows or is flat."""
-    theta, constants = _least_squares(likelihood)
+    theta, constants, _ = _least_squares(likelihood)
     for a in likelihood.coordinates.firsts:
         if (a not in constants and likelihood.problem.columns[a].intercept is not None) or a == 0:
             theta = set_level(likelihood, theta, a, mean_working_response(likelihood, a))
@@ -150,7 +171,7 @@ def own_starts(likelihood: Likelihood) -> Iterator[Array]:
 def _best_guesses(likelihood: Likelihood) -> Iterator[Array]:
     """The best of the values that a location, a scale, a rate or a probability might take, plain or logged."""
     slices, mean = likelihood.coordinates.slices, np.float64(mean_working_response(likelihood))
-    least_squares, _ = _least_squares(likelihood)
+    least_squares = _least_squares(likelihood).theta
     spread = np.float64(_spread(likelihood, least_squares))
     levels = [[0.0, mean, np.log(mean), -np.log(mean), 1 / mean, 0.5]]
     levels += [[0.0, np.log(spread), spread, spread**2, 2 * np.log(spread), 1.0, 0.5]] * (len(slices) - 1)
@@ -165,12 +186,9 @@ def _best_guesses(likelihood: Likelihood) -> Iterator[Array]:
         return value if np.isfinite(value) else -np.inf
 
     # The later predictors first move together, then one at a time.
-    later = list(zip(*guesses[1:])) or [()]
-    table = [[(first, *rest) for first in guesses[0]] for rest in later]
-    if len(later) == 1:
-        table = [[pieces] for pieces in table[0]]
-    ranked = sorted((max((height(pieces), -k, pieces) for k, pieces in enumerate(row)) for row in table), key=_depth)
-    best = ranked[0][2]
+    later = list(zip(*guesses[1:]))
+    finalists = [max(((first, *rest) for first in guesses[0]), key=height) for rest in later]
+    best, *others = sorted(finalists or [(first,) for first in guesses[0]], key=height, reverse=True)
     if len(slices) > 2:
         if height(best) == -np.inf and len(slices) < 5:
             best = max(product(*guesses), key=height)
@@ -182,9 +200,5 @@ def _best_guesses(likelihood: Likelihood) -> Iterator[Array]:
             "numbers, or pass start_params."
         )
     # At an extreme guess, rounding can make the function look higher than it is anywhere.
-    for pieces in [best, *(pieces for _, _, pieces in ranked[1:MOST_GUESSES])]:
+    for pieces in [best, *others][:MOST_GUESSES]:
         yield np.concatenate(pieces)
-
-
-def _depth(entry: tuple[float, int, tuple[Array, ...]]) -> float:
-    return -entry[0]

@@ -237,7 +237,9 @@ class Continuous(Kind):
             if self.law == "gamma":
                 return np.maximum(y, 0) * np.exp(second - eta)
             if self.law == "gompertz":
-                return np.where(y == np.inf, y, np.exp(eta) * np.maximum(y, 0) * special.exprel(second * np.maximum(y, 0)))
+                return np.where(
+                    y == np.inf, y, np.exp(eta) * np.maximum(y, 0) * special.exprel(second * np.maximum(y, 0))
+                )
             z = (self.position(y) - eta) / np.exp(second)
             return side * (q * z - np.log(q * q)) if self.law == "gengamma" else z
 
