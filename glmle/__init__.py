@@ -15,7 +15,7 @@ from glmle.models.function import maximize
 from glmle.models.glm import GLM
 from glmle.models.two_part import Hurdle, ZeroInflated
 from glmle.report.side_by_side import table
-from glmle.results import MLEResults, lr_test
+from glmle.results import MLEResults, lr_test, vuong
 
 __version__ = "0.1.0"
 
@@ -46,6 +46,7 @@ __all__ = [
     "lr_test",
     "maximize",
     "table",
+    "vuong",
 ]
 
 

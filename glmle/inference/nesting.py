@@ -19,6 +19,8 @@ from glmle.inference.fit import Fit, Specification
 from glmle.likelihood import Coordinates, Likelihood, pairs
 from glmle.optimize.limit import blend
 
+UNSTATED = {"size": 1.0, "truncate_left": -np.inf, "truncate_right": np.inf}
+
 
 def require_same_rows(small: Specification, large: Specification) -> None:
     if small.nobs != large.nobs or _fingerprint(small) != _fingerprint(large):
@@ -55,7 +57,7 @@ def _row_hashes(part: Part) -> Array:
     rows, response = part.rows, part.rows.response
     if "y" in response or "lower" in response:
         columns: list[PerRow] = [response.get(name, response.get("y")) for name in ("lower", "upper")]
-        columns += [response.get(name, 1.0) for name in ("size", "truncate_left", "truncate_right")]
+        columns += [response.get(name, unstated) for name, unstated in UNSTATED.items()]
     else:
         columns = [response[name] for name in sorted(response)]
     table = np.column_stack([x if np.ndim(x) else np.full(rows.size, x) for x in [*columns, rows.weighted(1.0)]])
@@ -67,7 +69,16 @@ def law_is_on_edge(small: Specification, large: Specification) -> bool:
     inner, outer = small.distribution, large.distribution
     place = outer.nests(inner.name)
     if place is None and not (inner.is_opaque or outer.is_opaque):
-        raise DataError(f"A {inner.name} model is not nested in a {outer.name} model; compare their AIC instead.")
+        raise DataError(
+            f"A {inner.name} model is not nested in a {outer.name} model; use glmle.vuong, or compare their AIC."
+        )
+    vanished = [each.predictor for each in outer.limits if outer.predictors[each.predictor] not in inner.predictors]
+    for equation in large.equations if place == "edge" else ():
+        if equation.predictor in vanished and not equation.is_constant:
+            raise DataError(
+                f"The smaller model leaves the slopes of the {equation.name} equation undefined, so the ratio is not "
+                f"chi-square. Test it against a fit with {equation.name}='~ 1', and that against the larger model."
+            )
     return place == "edge"
 
 
@@ -81,7 +92,7 @@ def designs_are_nested(small: Fit, large: Fit) -> bool:
     sizes = np.empty(own.size)
     for basis, part in zip(own.bases, own.slices):
         sizes[part] = np.sqrt(basis.gram.diagonal())
-    return embedded(small.spec, own, blend(np.diag(1 / sizes)), large.spec, wider) is not None
+    return embedded(small.spec, own, blend(np.diag(1 / sizes)) / max(own.size, 1), large.spec, wider) is not None
 
 
 def embedded(
@@ -106,27 +117,30 @@ def embedded(
         moments = coordinates.vector(blocks, [rows.weighted(gap) for gap in gaps(rows, etas)])
         return [products, moments, *squares(rows, blocks, etas)]
 
-    sample = replace(large.dataset.sample, parts=_paired_rows(small, large).map(with_targets))
+    sample = replace(large.dataset.sample, parts=paired_rows(small, large).map(with_targets))
     total = Likelihood(large.problem.on(sample), coordinates).sum
     products, moments, before = total(np.zeros(coordinates.size), normal_equations)
     nearest = np.linalg.solve(products, moments)
     return nearest if total(nearest, squares)[0] <= 1e-12 * before else None
 
 
-def _paired_rows(small: Specification, large: Specification) -> Partitions[tuple[Rows, Rows]]:
+def paired_rows(
+    small: Specification, large: Specification, *, own_responses: bool = False
+) -> Partitions[tuple[Rows, Rows]]:
     """The larger model's rows, each beside the same row as the smaller model has it."""
-    recipe = small.dataset.recipe
+    recipe, outcome = small.dataset.recipe, small.dataset.outcome
     if not (small.dataset.in_memory and large.dataset.in_memory):
         # Partitions cannot be matched up, so the smaller model reads the larger's.
-        keys = [key for key in recipe.variables if key not in recipe.response] + list(recipe.constants)
+        keys = [key for key in recipe.variables if own_responses or key not in recipe.response] + list(recipe.constants)
 
         def pair(part: Part) -> tuple[Rows, Rows]:
             if not part.rows.size:
                 return part.rows, part.rows
-            inner = recipe.rows(recipe.read_new(part.reading.table, keys, {}), part.rows.response)
-            if inner.size != part.rows.size:
+            reading = recipe.read_new(part.reading.table, keys, {})
+            if reading.table.size != part.rows.size:
                 raise DataError("The first fit is not nested in the second, whose rows lack some of its variables.")
-            return inner, part.rows
+            response = outcome.response(reading, recipe.response) if own_responses else part.rows.response
+            return recipe.rows(reading, response), part.rows
 
         return large.dataset.parts_with(recipe.columns).map(pair)
 

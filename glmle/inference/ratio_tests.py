@@ -96,12 +96,13 @@ def lr_test(fits: Sequence[Fit], test: str | None) -> pd.DataFrame:
     for position, (small, large) in enumerate(pairwise(fits), 1):
         which = ("The first fit", "the second") if len(fits) == 2 else (f"Fit {position}", f"fit {position + 1}")
         with one_blas_thread:
-            on_edge = _check_nested(small, large, *which)
+            on_edge = check_nested(small, large, *which)
         if test == "rao" and (small.spec.function or small.spec.distribution.name != large.spec.distribution.name):
             raise DataError("test='rao' compares two formulas under one law. Use the likelihood ratio here.")
         rows.append(_row(Submodel.of(small), Submodel.of(large), test, last.dispersion, last.df_resid))
         if on_edge:
             # As when a Poisson law is tested against a negative binomial, the ratio is a mixture of two chi-squares.
+            # With two parameters on their edges, that mixture gives Kodde and Palm's upper bound on the p-value.
             df, _, statistic, pvalue = rows[-1]
             rows[-1][-1] = (pvalue + (special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < 1e-9))) / 2
     return _table(rows, range(2, len(fits) + 1)).rename_axis("fit")
@@ -114,7 +115,7 @@ def _drop(small: Submodel, large: Submodel) -> float:
     return 2 * (large.height - small.height + constants)
 
 
-def _check_nested(small: Fit, large: Fit, first: str, second: str) -> bool:
+def check_nested(small: Fit, large: Fit, first: str, second: str) -> bool:
     """Refuse a pair whose ratio is not chi-square, and say whether the smaller law is on the edge of the larger."""
     has_rows, on_edge = small.spec.function is None or large.spec.function is None, False
     if has_rows:

@@ -2,6 +2,6 @@
 
 from glmle.results.core import trace_frame
 from glmle.results.mle_results import MLEResults
-from glmle.results.selection import lr_test
+from glmle.results.selection import lr_test, vuong
 
-__all__ = ["MLEResults", "lr_test", "trace_frame"]
+__all__ = ["MLEResults", "lr_test", "trace_frame", "vuong"]

@@ -10,6 +10,7 @@ import pandas as pd
 from glmle.errors import DataError, check_choice
 from glmle.inference import choice, ratio_tests
 from glmle.inference.covariance import default_kind, default_use_t
+from glmle.inference.vuong import vuong as vuong_test
 from glmle.results.core import Estimates
 
 FIT_OPTIONS = ("cov_type", "cov_kwds", "method", "penalty", "use_t", "maxiter", "tol", "start_params")
@@ -170,7 +171,8 @@ def lr_test(*fits: Any, test: str | None = None) -> pd.Series | pd.DataFrame:
     *fits : MLEResults
         Two or more fits to the same rows, from the smallest to the largest. A Poisson may be tested against a negative
         binomial, with the p-value corrected for the boundary, an exponential against a Weibull, a gamma or a Gompertz,
-        and an exponential, Weibull, log-normal or gamma against a generalised gamma.
+        and an exponential, Weibull, log-normal or gamma against a generalised gamma. So may a Tobit against Cragg's
+        hurdle, and a count model against its inflation by a constant share of zeros.
     test : optional
         As for `MLEResults.anova`. Any dispersion is that of the largest fit.
 
@@ -193,3 +195,30 @@ def lr_test(*fits: Any, test: str | None = None) -> pd.Series | pd.DataFrame:
         raise DataError("lr_test needs at least two fits. For the terms of one, use its anova() or drop1().")
     table = ratio_tests.lr_test([fit._fit for fit in fits], test)
     return table.iloc[0].rename(None) if len(fits) == 2 else table
+
+
+def vuong(first: Any, second: Any, *, correction: str | None = None) -> pd.Series:
+    """Vuong's test that two models, neither nested in the other, are equally close to the truth.
+
+    Parameters
+    ----------
+    first, second : MLEResults
+        Fits to the same rows and response.
+    correction : {"aic", "bic"}, optional
+        Charge each fit for its parameters as that criterion does.
+
+    Returns
+    -------
+    Series
+        The z ``statistic``, which is positive if `first` is the closer, and its two-sided ``pvalue``.
+
+    Raises
+    ------
+    DataError
+        If the fits use different rows, can be compared by `lr_test`, or have sampling weights or a robust covariance.
+    """
+    for fit in (first, second):
+        if not isinstance(fit, Selection):
+            raise DataError(f"vuong takes two glmle fits, but was given a {type(fit).__name__}.")
+        fit._require_likelihood("Vuong's test")
+    return vuong_test(first._fit, second._fit, correction)
