@@ -75,7 +75,7 @@ def refusals(name):
         "scaled_ordered": RESIDUALS - {"resid_quantile", "plot_residuals"} | {"compare_glm", "ratios"},
         "multinomial": RESIDUALS | {"compare_glm"},
         "truncated_t": {"resid_deviance"},
-        "glm_quasipoisson": {"resid_quantile"},
+        "glm_quasipoisson": {"resid_quantile", "step"},
     }
     if name in TWO_PART | TRUNCATED:
         refused |= {"deviance", "null_deviance", "resid_deviance", "resid_working"}

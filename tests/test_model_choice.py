@@ -72,6 +72,13 @@ def test_update_keeps_surv_and_strata(data):
     assert_same_fit(fit.update("~ . + z"), fresh)
 
 
+def test_update_follows_the_formulas_cluster(data):
+    fit = build("weibull", data, "x + cluster(firm)").fit()
+
+    assert fit.update("~ . - cluster(firm)").cov_type == "observed"
+    assert_same_fit(fit.update("~ . - cluster(firm) + cluster(k)"), build("weibull", data, "x + cluster(k)").fit())
+
+
 @pytest.mark.parametrize("form", [lambda d: d, lambda d: dd.from_pandas(d, npartitions=2)])
 def test_model_choice_keeps_to_the_same_rows(data, form):
     data["o"] = data.o.where(data.k > 1)

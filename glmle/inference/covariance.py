@@ -147,8 +147,22 @@ def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
     return kind
 
 
-def default_kind(fit: Fit, own: str) -> str:
-    return "HC0" if fit.spec.function is None and fit.spec.dataset.has_sampling_weights else own
+def _default(fit: Fit, own: str) -> tuple[str, dict[str, Any]]:
+    """The kind of covariance that a fit has unless it asks for another, with its options."""
+    spec = fit.spec
+    if spec.function is None and spec.dataset.recipe.has("cluster"):
+        # The formula has cluster(), which is to give what survreg does.
+        groups = spec.dataset.recipe.variables[option_key("cluster")].expression.text
+        return "cluster", {"groups": f"({groups})" if "+" in groups else groups, "use_correction": False}
+    if spec.function is None and spec.dataset.has_sampling_weights:
+        return "HC0", {}
+    return own if spec.own is None else "observed", {}
+
+
+def is_default(fit: Fit, own: str, covariance: Covariance) -> bool:
+    kind, options = _default(fit, own)
+    # Options may hold arrays, which have no plain equality.
+    return covariance.kind == kind and repr(covariance.options) == repr(options)
 
 
 def default_use_t(fit: Fit, covariance: Covariance) -> bool:
@@ -157,10 +171,8 @@ def default_use_t(fit: Fit, covariance: Covariance) -> bool:
 
 def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
     """The covariance of one of `KINDS`. `own` is the model's own information, which is also the sandwich's bread."""
-    if kind is None and fit.spec.function is None and fit.spec.dataset.recipe.has("cluster"):
-        # The formula has cluster(), which is to give what survreg does.
-        groups = fit.spec.dataset.recipe.variables[option_key("cluster")].expression.text
-        kind, options = "cluster", {"groups": f"({groups})" if "+" in groups else groups, "use_correction": False}
+    if check_request(kind, options) is None:
+        kind, options = _default(fit, own)
     found = _of_kind(fit, own, check_request(kind, options), options)
     if found.kind not in MODEL_BASED:
         # Only one triangle is saved, and a loaded fit is to give the same digits.
@@ -173,7 +185,7 @@ def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) ->
 
 def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
     own = own if fit.spec.own is None else "observed"
-    kind = own if kind == "nonrobust" else kind or default_kind(fit, own)
+    kind = own if kind in (None, "nonrobust") else str(kind)
     if kind == "observed" and fit.estimate.penalty is None and not fit.spec.free_dispersion:
         return Covariance(kind, "observed information", fit.estimate.inverse_information)
     fit.spec.require_distribution()

@@ -105,7 +105,7 @@ class Profile:
     @property
     def _may_have_rivals(self) -> bool:
         spec = self.fit.spec
-        if spec.function is not None:
+        if spec.function or spec.own:
             return False
         return (
             self.fit.estimate.penalty is not None or bool(spec.distribution.limits) or has_several_maxima(spec.problem)

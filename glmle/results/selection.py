@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmle.errors import DataError, check_choice
 from glmle.inference import choice, ratio_tests
-from glmle.inference.covariance import default_kind, default_use_t
+from glmle.inference.covariance import default_use_t, is_default
 from glmle.inference.vuong import vuong as vuong_test
 from glmle.results.core import Estimates
 
@@ -156,7 +156,7 @@ class Selection(Estimates):
         # What was only the default is left to the new model's.
         if self.use_t != default_use_t(self._fit, covariance):
             how["use_t"] = self.use_t
-        if "cov_type" not in changes and covariance.kind != default_kind(self._fit, self.model._information):
+        if "cov_type" not in changes and not is_default(self._fit, self.model._information, covariance):
             if covariance.options is None and "cov_kwds" not in changes:
                 raise DataError(f"The saved fit lacks the options of cov_type={covariance.kind!r}; pass cov_kwds=.")
             how |= {"cov_type": covariance.kind, "cov_kwds": covariance.options}
