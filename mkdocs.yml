@@ -7,6 +7,7 @@ nav:
   - formulas.md
   - data.md
   - models.md
+  - ordered.md
   - fitting.md
   - inference.md
   - model-choice.md
