@@ -9,6 +9,7 @@ from glmle.models.beta import Beta
 from glmle.models.choice import MNLogit, Ordered
 from glmle.models.conditional import ConditionalLogit
 from glmle.models.continuous import Censored, Gamma, Normal, Tobit
+from glmle.models.correlated import BivariateProbit, Heckman, IVProbit, IVTobit
 from glmle.models.custom import MLE
 from glmle.models.discrete import Logit, NegativeBinomial, Poisson, Probit
 from glmle.models.function import maximize
@@ -23,6 +24,7 @@ __all__ = [
     "GLM",
     "MLE",
     "Beta",
+    "BivariateProbit",
     "Censored",
     "ConditionalLogit",
     "ConvergenceError",
@@ -30,7 +32,10 @@ __all__ = [
     "Derivatives",
     "Distribution",
     "Gamma",
+    "Heckman",
     "Hurdle",
+    "IVProbit",
+    "IVTobit",
     "Logit",
     "MLEResults",
     "MNLogit",

@@ -30,6 +30,10 @@ def make_data(n=300, seed=0):
     frame["visits"] = rng.poisson(np.exp(eta + 2) * rng.gamma(3, 1 / 3, n)) * (rng.logistic(size=n) > 0.5 * x - 0.6)
     frame["stays"] = 2 + rng.poisson(np.exp(eta + 2) * rng.gamma(3, 1 / 3, n))
     frame["share"] = rng.beta(8 * special.expit(eta), 8 * special.expit(-eta))
+    # A second error, correlated with the latent one, and moved by the instrument v.
+    frame["v"], shared = rng.normal(size=n), rng.normal(size=n) - 0.3 * (latent - eta)
+    frame["seen"] = 0.7 + 0.3 * x + 0.8 * frame["v"] + shared > 0
+    frame["dose"] = 0.3 * x + frame["v"] + shared
     return pd.DataFrame(frame).assign(lower=lambda d: np.floor(4 * d.positive) / 4, upper=lambda d: d.lower + 0.25)
 
 
@@ -75,6 +79,11 @@ MODELS = {
     "cragg": (glmle.Hurdle, "hours", {"dist": "normal", "link": "probit", "positive": "~ x + z"}),
     "hurdle_gamma": (glmle.Hurdle, "hours", {"dist": "gamma", "positive": "~ x + flag"}),
     "beta": (glmle.Beta, "share", {"precision": "~ z"}),
+    "heckman": (glmle.Heckman, "real", {"select": "seen ~ x + v"}),
+    "selected_probit": (glmle.Heckman, "hours > 0", {"select": "seen ~ x + v", "outcome": "binary"}),
+    "bivariate_probit": (glmle.BivariateProbit, "hours > 0", {"second": "seen ~ x + v"}),
+    "iv_probit": (glmle.IVProbit, "hours > 0", {"endogenous": "dose", "instruments": "v"}),
+    "iv_tobit": (glmle.IVTobit, "hours", {"endogenous": "dose", "instruments": "v"}),
     "mle": (glmle.MLE, "hours", {"loglike": tobit_loglike, "parameters": {"log_sigma": "~ 1"}, "mean": latent_mean}),
 }
 
@@ -83,7 +92,16 @@ def build(name, data, rhs=RHS, **more):
     cls, response, options = MODELS[name]
     if cls is glmle.MNLogit:
         rhs, more = rhs.partition(" + offset(")[0], {name: value for name, value in more.items() if name != "offset"}
+    rhs = "dose + " * ("endogenous" in options) + rhs
     return cls.from_formula(f"{response} ~ {rhs}", data, eval_env=1, **(options | more))
+
+
+def among(*classes):
+    """The names of the models of these classes."""
+    return {name for name, (cls, *_) in MODELS.items() if cls in classes}
+
+
+SELECTED, INSTRUMENTED = among(glmle.Heckman), among(glmle.IVProbit, glmle.IVTobit)
 
 
 def named(name, column):

@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 import pytest
-from catalogue import MODELS, build, named
+from catalogue import INSTRUMENTED, MODELS, SELECTED, build, named
 from matplotlib import pyplot
 
 import glmle
@@ -35,6 +35,7 @@ CONTINUOUS = {
 TWO_PART = {name for name, (cls, *_) in MODELS.items() if cls in (glmle.Hurdle, glmle.ZeroInflated)}
 TRUNCATED = {"truncated_poisson", "truncated_negative_binomial"}
 COUNTS = {name for name, (_, response, _) in MODELS.items() if response in ("visits", "stays")}
+CORRELATED = SELECTED | INSTRUMENTED | {"bivariate_probit"}
 RESIDUALS = {
     "pearson_chi2",
     "resid_deviance",
@@ -82,6 +83,13 @@ def refusals(name):
         refused |= {"compare_glm"} if name in TWO_PART else set()
         refused -= {"plot_rootogram", "prsquared"} if name in COUNTS else set()
         refused |= {"ratios"} if name == "cragg" else set()
+    if name in CORRELATED:
+        refused |= {"deviance", "null_deviance", "resid_deviance", "resid_working", "compare_glm", "ratios"}
+        refused -= {"prsquared"} if name in ("selected_probit", "bivariate_probit") else set()
+        refused -= {"plot_calibration"} if name in ("iv_probit", "bivariate_probit") else set()
+        refused -= {"plot_survival", "plot_hazard"} if name == "iv_tobit" else set()
+    if name not in INSTRUMENTED:
+        refused |= {"first_stage_test", "exogeneity_test"}
     if name == "beta":
         refused = refused - {"plot_calibration"} | {"deviance", "null_deviance", "compare_glm"}
     return refused | own.get(name, set())
@@ -102,6 +110,8 @@ def test_every_public_name_works_or_is_refused_by_design(data, name):
             pyplot.close("all")
         value = value.summary_frame() if attribute.startswith("get_") and hasattr(value, "summary_frame") else value
         if hasattr(value, "__array__") and attribute not in ("compare_glm", "trace") and name != "glm_quasipoisson":
+            # Only a selected row has a residual.
+            value = value[data.seen] if name in SELECTED and np.shape(value)[:1] == data.seen.shape else value
             assert np.isfinite(np.asarray(value, dtype=float)).all(), attribute
     file = io.BytesIO()
     fit.save(file)

@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
-from catalogue import MODELS, RHS, build, make_data
+from catalogue import INSTRUMENTED, MODELS, RHS, SELECTED, build, make_data
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
@@ -127,13 +127,18 @@ def test_wald_tests_match_statsmodels(data):
     "name", [name for name in MODELS if name not in ("glm_gamma", "glm_gaussian", "glm_quasipoisson", "multinomial")]
 )
 def test_profile_ends_and_term_tests_match_refits(data, name):
-    fit, small = build(name, data).fit(), build(name, data, "z + g").fit()
+    # A first stage would otherwise lose x with the formula.
+    kept = {"instruments": "v + x"} if name in INSTRUMENTED else {}
+    fit, small = build(name, data).fit(), build(name, data, "z + g", **kept).fit()
     ends = fit.conf_int(method="profile", params="x").iloc[0]
-    at_ends = [build(name, data, "z + g", offset=end * data.x).fit().llf for end in ends]
+    at_ends = [build(name, data, "z + g", offset=end * data.x, **kept).fit().llf for end in ends]
 
     assert_allclose(2 * (fit.llf - np.array(at_ends)), stats.chi2.ppf(0.95, 1), rtol=1e-6)
     assert_allclose([fit.drop1().loc["x", "statistic"], glmle.lr_test(small, fit).statistic], 2 * (fit.llf - small.llf))
-    assert_allclose(fit.anova()["statistic"].sum(), fit.llr)
+    if name in SELECTED | INSTRUMENTED:
+        assert_allclose(fit.anova()["statistic"].iloc[-1], fit.drop1()["statistic"][fit.anova().index[-1]])
+    else:
+        assert_allclose(fit.anova()["statistic"].sum(), fit.llr)
 
 
 def test_the_profile_of_an_infinite_estimate_is_open_on_one_side(data):

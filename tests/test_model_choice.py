@@ -5,7 +5,7 @@ import pickle
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from catalogue import MODELS, assert_same_fit, build
+from catalogue import INSTRUMENTED, MODELS, assert_same_fit, build
 from numpy.testing import assert_allclose
 
 import glmle
@@ -31,7 +31,8 @@ def test_update_keeps_the_options_and_the_covariance(data, name):
 
 @pytest.mark.parametrize("name", WITH_AIC)
 def test_tables_have_the_aic_and_the_test_of_each_model(data, name):
-    small, large = build(name, data, "x + z").fit(), build(name, data).fit()
+    kept = {"instruments": "v + g"} if name in INSTRUMENTED else {}
+    small, large = build(name, data, "x + z", **kept).fit(), build(name, data).fit()
     added, dropped = small.add1("~ . + g + x:g").loc["g"], large.drop1().loc["g"]
 
     assert_allclose([added.aic, dropped.aic], [large.aic, small.aic])
@@ -45,7 +46,7 @@ def test_step_ends_where_no_single_change_helps(data, name):
     chosen = build(name, data, "o + k").fit().step("~ . + x + g")
     dropped = chosen.drop1()
 
-    assert (dropped.aic[~dropped.index.str.contains(":")] > chosen.aic).all() and "x" in dropped.index
+    assert (dropped.aic[~dropped.index.str.contains(":|dose")] > chosen.aic).all() and "x" in dropped.index
     assert (chosen.add1("~ x + g + o + k + w").drop("w").aic > chosen.aic).all()
 
 

@@ -22,6 +22,7 @@ from glmle.storage import FORMAT
 
 FOLDER = Path(__file__).parent / "saved"
 NEW = {"x": [-0.5, 0.8], "z": [1.5, 2.5], "g": ["a", "c"], "flag": [True, False], "o": [0.1, 0.0], "w": [1.0, 1.5]}
+NEW |= {"v": [0.3, -1.0], "dose": [1.0, -0.4]}
 RHS = "bs(x, df=3) + standardize(z) + C(g, Sum) + I(w - w.mean()) + offset(o)"
 
 

@@ -101,7 +101,7 @@ class _Survey(NamedTuple):
     incomplete: int
     weightless: int
     gaps: dict[str, int]
-    seen: dict[str, Seen]
+    seen: dict[str, Seen | None]
     outcome: Any
 
 
@@ -179,7 +179,7 @@ class Dataset:
             size = reading.table.size
             if not local:
                 recipe.require_row_wise(reading.table, "on Dask")
-            seen = {key: Seen.of(reading.values[key]) for key in dict.fromkeys(surveyed) if size}
+            seen = {key: recipe.seen(reading, key) for key in dict.fromkeys(surveyed) if size}
             facts = outcome.survey(reading, recipe.response) if size else None
             return _Survey(size, reading.incomplete, reading.weightless, reading.gaps, seen, facts)
 
@@ -194,7 +194,8 @@ class Dataset:
             )
             raise DataError(f"There are no rows to fit: {cause}.")
         surveys = [each for each in surveys if each.size]
-        seen = {key: Seen.merged(key, [each.seen[key] for each in surveys]) for key in surveys[0].seen}
+        views = {key: [view for each in surveys if (view := each.seen[key])] for key in surveys[0].seen}
+        seen = {key: Seen.merged(key, each) for key, each in views.items() if each}
         outcome.settle(recipe, seen, [each.outcome for each in surveys])
         recipe.lay_out(terms, seen, scope)
         recipe.layouts = outcome.predictor_layouts(outcome.equation_layouts(recipe.layouts))
@@ -217,7 +218,7 @@ class Dataset:
     def _probe_functions(self) -> None:
         """On Dask no fitted rows are at hand later, to tell whether a function of the user's has changed."""
         keys = [key for key, each in self.recipe.variables.items() if own_code(each.expression)]
-        if keys := [key for key in keys if key not in self.recipe.response]:
+        if keys := [key for key in keys if key not in self.recipe.all_responses]:
             columns = self.recipe.columns
             tables = self.parts.stream(lambda part: part.reading.table.replacing({}, columns))
             table = next(each for each in tables if each.size)

@@ -227,7 +227,8 @@ class _Expansion:
         return self._factor(tokens)
 
     def _factor(self, tokens: Tokens) -> _Terms:
-        label = _label(tokens)
+        # A power has one spelling, patsy's, so that I(x^2) and I(x**2) are one term.
+        label = _label([token._replace(text="**") if token.text == "^" else token for token in tokens])
         if len(tokens) == 1 and tokens[0].kind in ("name", "quoted"):
             label = self.spellings.setdefault(tokens[0].text.strip("`"), label)
         elif call_of(tokens)[0] == "Q":

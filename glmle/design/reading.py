@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.expression import Expression
+from glmle.design.partial import answers, spread_out, unusable
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values, as_numbers, missing_in, take_values
 from glmle.design.watch import FEWEST_ROWS_FOR_THREADS
@@ -29,6 +31,8 @@ class Variable:
     # "needed": missing drops the row. "open": missing and infinite have a meaning. "limit": missing is refused.
     # "censored": as "needed", but an infinite value may lie beyond a limit.
     role: str = "needed"
+    # The key of a binary variable, if only the rows in which that is 1 need this one.
+    needed_if: str | None = None
 
     @property
     def drops_missing(self) -> bool:
@@ -58,6 +62,14 @@ class Reading:
         taken = thread_map(lambda values: take_values(values, rows), list(self.values.values()), split=split)
         kept = rows if self.kept is None else self.kept[rows]
         return replace(self, table=self.table.take(rows), values=dict(zip(self.values, taken)), kept=kept)
+
+    def only(self, keys: Iterable[str]) -> Reading:
+        """The same rows, without the values of any other variable."""
+        return replace(self, values={key: self.values[key] for key in keys if key in self.values})
+
+    def needing(self, variable: Variable) -> Array | None:
+        """Which rows need a variable; None if all do, as all new rows do."""
+        return answers(self.values[variable.needed_if]) == 1 if variable.needed_if in self.values else None
 
     def numbers(self, key: str) -> PerRow:
         """A variable as floats, or None if the model does not have it."""
@@ -189,22 +201,34 @@ def read(
     unusual = [key for key, (values, ordinary) in evaluated.items() if values is not None and not ordinary]
 
     gaps: dict[str, Array] = {}
+
+    def add_gap(variable: Variable, name: str, gap: Array) -> None:
+        needing = reading.needing(variable)
+        if (gap := gap if needing is None else gap & needing).any():
+            gaps[name] = gap | gaps.get(name, False)
+
+    for key in {variable.needed_if for variable in variables.values()}.intersection(variables) - reading.values.keys():
+        reading.values[key] = _where_complete(variables[key].expression, table, learn=learn)
+        unusual.append(key)
     for key, variable in variables.items():
         expression = variable.expression
         if not variable.drops_missing:
             continue
         if not expression.bare:
             for name, gap in _gaps_of(expression, table, reading.values.get(key)).items():
-                gaps[name] = gap | gaps.get(name, False)
+                add_gap(variable, name, gap)
         elif key in unusual and (found := missing_in(reading.values[key])) is not None:
-            gaps[expression.text] = found
+            add_gap(variable, expression.text, found)
+        if variable.needed_if and variable.needed_if not in variables and key in unusual:
+            # A new row may be one that would not have needed it.
+            add_gap(variable, expression.text, unusable(reading.values[key]))
     explained = np.logical_or.reduce(list(gaps.values())) if gaps else np.False_
     for key in unusual:
         expression, drops = variables[key].expression, variables[key].drops_missing
         if not expression.bare and drops and (found := missing_in(reading.values[key])) is not None:
             new = found & ~explained
             if new.any() and (isinstance(reading.values[key], Labels) or not expression.made_invalid(table)):
-                gaps[expression.text] = new
+                add_gap(variables[key], expression.text, new)
     open_ends = [missing_in(reading.values.get(key, 0.0)) for key, v in variables.items() if v.role == "open"]
     if open_ends and all(found is not None for found in open_ends):
         both: Any = np.all(np.array(open_ends), axis=0)
@@ -222,11 +246,33 @@ def read(
     return reading
 
 
+def _where_complete(expression: Expression, table: Table, *, learn: bool = False) -> Values:
+    """Its values in the rows that have all its columns, and missing values in the others."""
+    complete = ~np.any([np.zeros(table.size, dtype=bool), *column_gaps(table, expression.columns).values()], axis=0)
+    return spread_out(expression.evaluate(table.take(np.flatnonzero(complete)), learn=learn), complete)
+
+
+def _finish_partial(reading: Reading, key: str, variable: Variable, learn: bool) -> None:
+    """A variable learns from the rows that need it, and is checked in those alone."""
+    needing = reading.needing(variable)
+    if needing is None or (key in reading.values and key not in reading.unusual):
+        return
+    own = finish(reading.only([key]).take(needing), {key: variable}, learn=learn)
+    if key not in reading.values:
+        reading.values[key] = spread_out(own.values.get(key, np.zeros(0)), needing)
+        with suppress(DataError):
+            everywhere = _where_complete(variable.expression, reading.table)
+            reading.values[key] = reading.values[key] if unusable(everywhere)[needing].any() else everywhere
+
+
 def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool = False) -> Reading:
     """Evaluate the rest on the usable rows, and refuse numbers that no model can take."""
-    unusual = set(reading.unusual)
+    unusual, partial = set(reading.unusual), []
     for key, variable in variables.items():
         reading.expressions[key] = variable.expression
+        if variable.needed_if in variables or variable.needed_if in reading.values:
+            partial += [key] if reading.table.size else []
+            continue
         if key not in reading.values and reading.table.size:
             reading.values[key] = variable.expression.evaluate(reading.table, learn=learn)
             unusual.add(key)
@@ -242,4 +288,6 @@ def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool =
         elif variable.drops_missing:
             reading.refuse(missing is not None and missing, key, "is not a number")
             _check_range(reading, key, may_be_infinite=variable.role == "censored")
+    for key in partial:
+        _finish_partial(reading, key, variables[key], learn)
     return reading

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from glmle.design.expression import Expression, Labelled
 from glmle.design.layout import LEVEL, Kind, Layout, lay_out
 from glmle.design.matrix import for_each_row
 from glmle.design.mistakes import refuse_mistyped
+from glmle.design.partial import unusable, with_stand_ins
 from glmle.design.partitions import Partitions
 from glmle.design.reading import Reading, Variable, chosen_rows, finish, read
 from glmle.design.rows import Rows
 from glmle.design.table import Table
-from glmle.design.values import Labels, Values, as_numbers, sorted_levels
+from glmle.design.values import Labels, Values, as_numbers, sorted_levels, take_values
 from glmle.errors import DataError
 
 MOST_REPEATED_ROWS = 20_000_000
@@ -29,6 +31,11 @@ MOST_REPEATED_ROWS = 20_000_000
 def option_key(name: str) -> str:
     """Factors are keyed by their text, which can never look like this."""
     return f"{name}="
+
+
+def response_key(predictor: int) -> str:
+    """The key of a later equation's own response, by its predictor counted from the end."""
+    return option_key(f"response {predictor}")
 
 
 class Seen(NamedTuple):
@@ -74,6 +81,12 @@ class Recipe:
     refuse_missing: bool = False
     # The predictor of each offset that is not the first's, counted from the end, since one formula may give several.
     later_offsets: dict[str, int] = field(default_factory=dict)
+    # The predictors, counted likewise, whose equations have a response of their own.
+    later_responses: list[int] = field(default_factory=list)
+
+    @property
+    def all_responses(self) -> list[str]:
+        return [*self.response, *map(response_key, self.later_responses)]
 
     @property
     def factors(self) -> list[str]:
@@ -197,9 +210,60 @@ class Recipe:
         # R's functions come first, since the complete rows that patsy's learn from depend on them.
         for expression in sorted(self.expressions, key=lambda each: each.waits_for_complete_rows):
             complete = expression.waits_for_complete_rows and expression is not self.subset
-            rows = tables.map(lambda table: self.read(table).table) if complete else tables
+            rows = tables.map(partial(self._rows_needing, expression)) if complete else tables
             for key in expression.stateful_calls:
                 _learn_transform(expression, key, rows.map(self.repeated))
+
+    def _rows_needing(self, expression: Expression, table: Table) -> Table:
+        (variable,) = (each for each in self.variables.values() if each.expression is expression)
+        reading = self.read(table)
+        needing = reading.needing(variable)
+        return reading.table if needing is None else reading.table.take(np.flatnonzero(needing))
+
+    def seen(self, reading: Reading, key: str) -> Seen | None:
+        """What the rows that need a variable show of it, if any do."""
+        needing, values = reading.needing(self.variables[key]), reading.values[key]
+        if needing is not None and not needing.any():
+            return None
+        return Seen.of(
+            take_values(values, np.flatnonzero(needing))
+            if needing is not None and isinstance(values, Labels)
+            else values
+        )
+
+    def of_predictors(self, predictors: Collection[int] | None) -> Recipe:
+        """A recipe for a prediction that reads only these predictors. The others' columns are all zero."""
+        if predictors is None:
+            return self
+        count = len(self.layouts)
+        unread = {key for key in self.offsets if self.later_offsets.get(key, 0) % count not in predictors}
+        unread |= set() if 0 in predictors else {option_key("offset")}
+        return replace(
+            self,
+            layouts=[
+                own if a in predictors else Layout(own.names, [], [], {}, None) for a, own in enumerate(self.layouts)
+            ],
+            offsets=[key for key in self.offsets if key not in unread],
+            variables={key: each for key, each in self.variables.items() if key not in unread},
+        )
+
+    def unknown(self, reading: Reading, key: str) -> Array | None:
+        """The rows, if any, that do not need a variable and have no value of it that the model could use."""
+        variable = self.variables.get(key)
+        if variable is None or (needing := reading.needing(variable)) is None or key not in reading.values:
+            return None
+        values, levels = reading.values[key], self._levels(key)
+        unknown = values.recoded(levels) < 0 if levels and isinstance(values, Labels) else unusable(values)
+        return unknown if (unknown := unknown & ~needing).any() else None
+
+    def _levels(self, name: str) -> tuple[Any, ...] | None:
+        return next((layout.levels[name] for layout in self.layouts if name in layout.levels), None)
+
+    def _stand_in(self, name: str, size: int) -> Array:
+        """The values of a factor that none of these rows has."""
+        subterm = next(each for layout in self.layouts for each in layout.subterms if name in each.factors)
+        width = subterm.widths[subterm.factors.index(name)]
+        return np.zeros(size, dtype=np.intp) if name in subterm.codings else np.zeros((size, width))
 
     def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen], scope: Any) -> None:
         kinds = {}
@@ -215,8 +279,12 @@ class Recipe:
         """Floats for numeric factors, and for categorical ones their codes among the fitted levels."""
         values = {}
         for name in names:
-            value = reading.values[name]
-            levels = next((layout.levels[name] for layout in self.layouts if name in layout.levels), None)
+            value, levels = reading.values[name], self._levels(name)
+            if (unknown := self.unknown(reading, name)) is not None:
+                if unknown.all():
+                    values[name] = self._stand_in(name, len(unknown))
+                    continue
+                value = with_stand_ins(value, unknown)
             if levels is None:
                 value = reading.numbers(name) if isinstance(value, Labels) else value
             elif not isinstance(value, Labels):
@@ -275,6 +343,8 @@ class Recipe:
         totals: list[PerRow] = [None] * len(self.layouts)
         for key in dict.fromkeys([*self.offsets, option_key("offset"), option_key("exposure")]):
             if reading.table.size and (term := reading.numbers(key)) is not None:
+                if (unknown := self.unknown(reading, key)) is not None:
+                    term = np.where(unknown, 0.0, term)
                 if key == option_key("exposure"):
                     reading.refuse(term <= 0, key, "is an exposure that is not positive")
                     term = np.log(term)
@@ -294,12 +364,8 @@ class Recipe:
             if self.reads_level:
                 values[LEVEL] = for_each_row(response.get("y", self.layouts[0].levels[LEVEL][-1]), size)
         else:
-            subterms = [subterm for layout in self.layouts for subterm in layout.subterms]
-            values = {
-                name: np.zeros(0, dtype=np.intp) if name in subterm.codings else np.zeros((0, width))
-                for subterm in subterms
-                for name, width in zip(subterm.factors, subterm.widths)
-            }
+            used = {name for layout in self.layouts for subterm in layout.subterms for name in subterm.factors}
+            values = {name: self._stand_in(name, 0) for name in used}
         distinct = {id(layout): layout for layout in self.layouts}
         designs = {key: layout.design(values, size) for key, layout in distinct.items()}
         return Rows(size, [designs[id(layout)] for layout in self.layouts], response, self.all_offsets(reading))

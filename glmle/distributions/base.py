@@ -72,6 +72,15 @@ class Coupling(NamedTuple):
     sign: float
 
 
+class Stage(NamedTuple):
+    """One step of an estimator that fits some equations while it holds the others."""
+
+    distribution: Distribution
+    predictors: tuple[int, ...]
+    # What it means if this step has no estimate.
+    failure: str
+
+
 class Counterpart(NamedTuple):
     """The GLM nearest to a distribution, for comparison."""
 
@@ -150,6 +159,18 @@ class Distribution(ABC):
     limits: tuple[DeclaredLimit, ...] = ()
 
     degeneracy: Degeneracy | None = None
+
+    # If the last predictor is the atanh of a correlation, the value that stands for an infinite one.
+    perfect_correlation: float | None = None
+
+    # The predictor of an endogenous regressor, which the response has as "other".
+    first_stage: int | None = None
+
+    # Whether the other equations are there only to correct the first, so that the model's test is of its slopes.
+    corrects_first = False
+
+    # If any, the estimate is what these give in turn, and maximises no likelihood.
+    stages: tuple[Stage, ...] = ()
 
     @property
     def name(self) -> str:
@@ -319,6 +340,10 @@ class Distribution(ABC):
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
         """A prediction. Where the first predictor is infinite, its limit."""
         raise NotImplementedError
+
+    def quantity_reads(self, which: str) -> tuple[int, ...] | None:
+        """The predictors that a prediction depends on, if rows may lack the variables of the others."""
+        return None
 
     def quantity_needs(self, which: str) -> tuple[str, ...]:
         """The names of what a prediction reads from its setting."""

@@ -229,7 +229,7 @@ def log_weighted_sum(terms: Derivatives, weights: Array) -> Derivatives:
         shift = average(offsets)
         return table[0] + shift, offsets - shift
 
-    score, offsets = zip(*map(centred, terms.score))
+    score, offsets = zip(*map(centred, terms.score)) if terms.score else ((), ())
     hessian = (
         average(_plus(entry, _times(offsets[a], offsets[b]))) for (a, b), entry in zip(pairs(len(score)), terms.hessian)
     )

@@ -78,15 +78,20 @@ def _without(fit: Fit, restater: Restater, dropped: list[Term]) -> Submodel:
     return Submodel.of(fit, np.array([j for term in dropped for j in term.positions], dtype=np.intp))
 
 
+def _terms_to_test(fit: Fit, only_own: bool) -> list[Term]:
+    return [term for term in terms_of(fit) if term.factors and not (only_own and term.formula)]
+
+
 def anova(fit: Fit, restater: Restater, test: str) -> pd.DataFrame:
-    terms = [term for term in terms_of(fit) if term.factors]
+    # Without its own terms, an equation that corrects the first would leave the model unidentified.
+    terms = _terms_to_test(fit, fit.spec.distribution.corrects_first)
     with fit.spec.dataset.one_check():
         models = [_without(fit, restater, terms[k:]) for k in range(len(terms) + 1)]
         return ratio_tests.sequential(models, [term.name for term in terms], test)
 
 
 def _droppable(fit: Fit) -> list[Term]:
-    terms = [term for term in terms_of(fit) if term.factors]
+    terms = _terms_to_test(fit, fit.spec.distribution.first_stage is not None)
     return [term for term in terms if not any(other.contains(term) for other in terms)]
 
 
@@ -155,6 +160,7 @@ def steps(fit: Fit, restater: Restater, scope: Any, direction: str, k: float) ->
     if not np.isfinite(ratio_tests.criterion(fit, k)):
         raise DataError("step() needs an AIC, which a quasi family, a penalised fit and an exact fit do not have.")
     lower, upper = _bounds(restater, scope)
+    lower += restater.model._required_terms()
     upper = [] if direction == "backward" else upper
     fit, restater = _on_common_rows(fit, restater, upper)
     aic = ratio_tests.criterion(fit, k)

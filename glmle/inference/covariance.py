@@ -13,6 +13,7 @@ from glmle.algebra import LARGE
 from glmle.arrays import Array
 from glmle.design.recipe import option_key
 from glmle.errors import DataError, check_choice, check_keywords
+from glmle.inference import two_step
 from glmle.inference.bootstrap import bootstrap
 from glmle.inference.clusters import cluster_meat
 from glmle.inference.fit import Fit
@@ -127,6 +128,8 @@ def require_likelihood(fit: Fit, covariance: Covariance, what: str) -> None:
     """Refuse inference that would take the likelihood for true when the fit was told that it may not be."""
     if fit.spec.function is None and fit.spec.dataset.has_sampling_weights:
         raise DataError(f"{what} does not hold with sampling weights. Use Wald tests and intervals.")
+    if fit.estimate.method == "two_step":
+        raise DataError(f"{what} needs a likelihood, which method='two_step' lacks. Use Wald tests, or plain fit().")
     if covariance.kind not in MODEL_BASED:
         raise DataError(
             f"{what} cannot use cov_type={covariance.kind!r}. Use Wald tests and intervals, or go back with "
@@ -186,6 +189,8 @@ def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) ->
 def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
     own = own if fit.spec.own is None else "observed"
     kind = own if kind in (None, "nonrobust") else str(kind)
+    if fit.estimate.method == "two_step" and kind not in two_step.KINDS:
+        raise DataError(f"cov_type={kind!r} is not defined for method='two_step'. Use a sandwich or the bootstrap.")
     if kind == "observed" and fit.estimate.penalty is None and not fit.spec.free_dispersion:
         return Covariance(kind, "observed information", fit.estimate.inverse_information)
     fit.spec.require_distribution()
@@ -195,6 +200,8 @@ def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> C
             by_profile = fit.estimate.penalty is not None and not fit.spec.dataset.has_sampling_weights
             matrix = fit.dispersion * fit.estimate.invert(information)
             return Covariance(kind, description, matrix, method="profile" if by_profile else "wald")
+        if kind == "corrected":
+            return Covariance(kind, "Heckman's, corrected for the first step", two_step.corrected(fit))
         if kind == "bootstrap":
             description, matrix, df = bootstrap(fit, **options)
             return Covariance(kind, description, matrix, df=df)
@@ -219,7 +226,8 @@ def _sandwich(fit: Fit, own: str, kind: str, options: dict[str, Any]) -> Covaria
         meat = newey_west_meat(fit, **options)
     else:
         meat = Meat(row_meat(fit, kind), f"{kind} sandwich" + " over the groups" * fit.spec.is_grouped)
-    matrix = bread @ meat.matrix @ bread
+    moves = two_step.bread(fit) if fit.estimate.method == "two_step" else bread
+    matrix = moves @ meat.matrix @ moves.T
     model_variances = np.nan_to_num(fit.dispersion) * fit.spec.dataset.mean_weight * bread.diagonal()
     noise = ROUNDING * np.maximum(np.abs(matrix.diagonal()), model_variances)
     return Covariance(kind, meat.description, matrix, df=meat.df, noise=noise)

@@ -23,7 +23,7 @@ from glmle.inference.effect_plan import Effect, column_kinds, kind_of, like_colu
 from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
 from glmle.inference.movement import MovingTerms
-from glmle.inference.prediction import OFFSETS, fitted_part, quantities, row_wise_options
+from glmle.inference.prediction import OFFSETS, fitted_part, known_part, quantities, row_wise_options
 from glmle.likelihood import consecutive
 
 METHODS = ("dydx", "eyex", "eydx", "dyex")
@@ -58,8 +58,12 @@ class Predictions:
         self.over = scenarios.bind_over(dataset, over, "over")
         needs, grouping = self.quantities[0].needs, self.over
         named = {name: text for name, text in given.items() if isinstance(text, str) and name in OFFSETS + needs}
-        self.parts = dataset.parts_with([*named.values(), *grouping.columns])
-        fitted, replaced = dataset.recipe, {*dataset.recipe.replaced_by(given), *map(option_key, given)}
+        fitted = self.quantities[0].reading(dataset.recipe)
+        self.parts, self.size = dataset.parts_with([*named.values(), *grouping.columns]), dataset.size
+        if any(variable.needed_if for variable in fitted.variables.values()):
+            self.parts = self.parts.map(lambda part: known_part(fitted, part))
+            self.size = sum(self.parts.collect(lambda part: part.rows.size))
+        replaced = {*dataset.recipe.replaced_by(given), *map(option_key, given)}
 
         def look(part: Part) -> tuple[Recipe, dict[str, str], Table, pd.DataFrame] | None:
             table = part.reading.table
@@ -96,7 +100,7 @@ class Predictions:
     def settable(self, name: str) -> Effect:
         """The variable that `at=` means, which may be a column that only an offset or a limit reads, or an option."""
         variables = self.recipe.variables
-        unread = {*self.recipe.response, option_key("weights"), option_key("freq_weights")} - {*self.keys}
+        unread = {*self.recipe.all_responses, option_key("weights"), option_key("freq_weights")} - {*self.keys}
         columns = {column for key in variables.keys() - unread for column in variables[key].expression.columns.values()}
         if name in columns and all(effect.column != name for effect in self.effects):
             return Effect(name, name, [])
@@ -197,8 +201,10 @@ class Predictions:
         for key in self.over.keys:
             names.append(key.text + " (observed)" * sum(name.partition(" (observed)")[0] == key.text for name in names))
         rows = [(*cell, *group) for *cell, group in product(*(labels for _, labels in axes), groups)]
-        left_out = self.fit.spec.dataset.size - sum(size for size, *_ in totals.values())
-        notes = (f"Rows in no group, for a missing value of over=: {left_out}.",) if left_out else ()
+        left_out = self.size - sum(size for size, *_ in totals.values())
+        notes: tuple[str, ...] = (f"Rows in no group, for a missing value of over=: {left_out}.",) if left_out else ()
+        if lacking := self.fit.spec.dataset.size - self.size:
+            notes += (f"Rows left out, as they lack a variable of this prediction: {lacking}.",)
         factors = tuple(name for each in self.effects if each.levels for name in (each.name, each.column) if name)
         return Averages(pd.DataFrame(rows, columns=names), lines[:, 0], lines[:, 1:], subjects, factors, notes, bounds)
 

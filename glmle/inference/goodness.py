@@ -23,7 +23,8 @@ def residual_squares(fit: Fit, kind: str) -> float:
     distribution, estimate = fit.spec.distribution, fit.estimate
 
     def squares(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
-        return [rows.total(distribution.residual(kind, rows.response, etas) ** 2)]
+        residuals = distribution.residual(kind, rows.response, etas)
+        return [rows.total(np.where(distribution.needed(rows.response)[0], residuals**2, 0.0))]
 
     return float(fit.likelihood.sum(estimate.theta, squares)[0])
 
@@ -64,7 +65,8 @@ def pseudo_r_squared(fit: Fit) -> float:
 
 def model_test(fit: Fit, uncertainty: Uncertainty, reference: wald.Reference) -> pd.Series:
     """The test that every slope is zero: by the likelihood if that is taken as true, and otherwise Wald's."""
-    if uncertainty.covariance.kind not in MODEL_BASED or fit.spec.dataset.has_sampling_weights:
+    is_robust = uncertainty.covariance.kind not in MODEL_BASED or fit.spec.dataset.has_sampling_weights
+    if is_robust or fit.spec.distribution.corrects_first:
         name, (statistic, df) = "Wald chi2", _wald_statistic(fit, uncertainty)
         denominator = reference.df
     else:
@@ -89,5 +91,6 @@ def _likelihood_ratio(fit: Fit) -> float:
 
 
 def _wald_statistic(fit: Fit, uncertainty: Uncertainty) -> tuple[float, int]:
-    slopes = slopes_of([equation for equation in fit.spec.equations if equation.role == "location"])
+    tested = fit.spec.equations[:1] if fit.spec.distribution.corrects_first else fit.spec.equations
+    slopes = slopes_of([equation for equation in tested if equation.role == "location"])
     return wald.all_zero_statistic(uncertainty, np.setdiff1d(slopes, fit.estimate.aliased).astype(np.intp))

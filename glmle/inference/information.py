@@ -56,6 +56,8 @@ def leverage(fit: Fit) -> RowFunction:
     fit.spec.require_independent_rows("Leverage")
     if estimate.edge is not None:
         raise DataError("Leverage is not defined for a maximum on the edge of the domain.")
+    if distribution.stages:
+        raise DataError("Leverage is not defined for method='two_step'.")
     locations = [a for a, role in enumerate(distribution.roles) if role == "location"]
     counted = [a in locations and b in locations for a, b in pairs(len(distribution.roles))]
 

@@ -56,6 +56,11 @@ class Quantity:
         """Which predictor it is, if it is just one."""
         return None if self.which in self.distribution.quantities else _predictors(self.distribution)[self.which]
 
+    def reading(self, recipe: Recipe) -> Recipe:
+        """The recipe without the equations that it does not depend on."""
+        read = self.distribution.quantity_reads(self.which)
+        return recipe.of_predictors(read if read is None or self.predictor is None else [self.predictor])
+
     @property
     def joint_law(self) -> Distribution | None:
         """The distribution, if at a limit it must say what the predictors become together."""
@@ -162,6 +167,17 @@ def encode_new(recipe: Recipe, table: Table, quantity: Quantity, given: Mapping[
     return Part(reading, recipe.rows(reading, setting_of(reading, quantity) if reading.table.size else {}))
 
 
+def known_part(recipe: Recipe, part: Part) -> Part:
+    """The fitted rows that have every variable of a prediction, which their likelihood may not have needed."""
+    keys = [*recipe.factors, *recipe.offsets, option_key("offset")]
+    unknown = [mask for key in keys if (mask := recipe.unknown(part.reading, key)) is not None]
+    reading = replace(part.reading, kept=None)
+    if not unknown:
+        return Part(reading, part.rows)
+    known = ~np.any(unknown, axis=0)
+    return Part(reading.take(known), part.rows.take(np.flatnonzero(known)))
+
+
 def fitted_part(recipe: Recipe, part: Part, quantity: Quantity, given: Mapping[str, Any]) -> Part:
     """The fitted rows, with the quantity's setting in place of their response."""
     reading = part.reading
@@ -220,7 +236,7 @@ def for_rows(
     `amend` may change the values for all of a quantity's rows at once.
     """
     dataset, estimate, given = fit.spec.dataset, fit.estimate, row_wise_options(given)
-    recipe, fitted = dataset.recipe, new is None
+    recipe, fitted = wanted[0].reading(dataset.recipe), new is None
 
     def of_rows(quantity: Quantity, rows: Rows) -> Array:
         def of_block(block: Rows) -> Array:
@@ -250,7 +266,9 @@ def for_rows(
             dataset.parts if dataset.in_memory else dataset.parts_with(_columns_named(dataset.source.columns, given))
         )
         return parts.rowwise(
-            lambda part: labelled(fitted_part(recipe, part, wanted[0], given), part.reading.table.index)
+            lambda part: labelled(
+                fitted_part(recipe, known_part(recipe, part), wanted[0], given), part.reading.table.index
+            )
         )
     if library_of(new) == "dask":
         tables = dask_tables(new, [*recipe.columns, *_columns_named(new.columns, given)])

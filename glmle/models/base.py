@@ -61,6 +61,10 @@ class Model(ModelAdapter):
             raise DataError(f"{what} must have {len(names)} values, for {', '.join(names[:12])}; it has {vector.size}.")
         return vector
 
+    def _fitted_by(self, method: str) -> tuple[Model, str]:
+        """The model and the optimiser, for a class with a method that estimates other parameters."""
+        return self, method
+
     def _check_method(self, method: str, penalty: str | None) -> None:
         if method == "irls":
             raise DataError("method='irls' replays R's glm, so it is only for glmle.GLM.")
@@ -91,7 +95,7 @@ class Model(ModelAdapter):
         method : str
             ``"newton"``; ``"irls"`` for R's printed digits (`GLM` only); ``"closed_form"``; ``"grid"``;
             ``"refine"``; or one of SciPy's optimisers: ``"bfgs"``, ``"lbfgs"``, ``"cg"``, ``"ncg"``, ``"nm"``,
-            ``"powell"``, ``"basinhopping"``, ``"minimize"``.
+            ``"powell"``, ``"basinhopping"``, ``"minimize"``. `Heckman` also has ``"two_step"``.
         maxiter : int, optional
             The most steps to take; 200 for Newton's method and 25 for IRLS.
         cov_type : str, optional
@@ -129,6 +133,7 @@ class Model(ModelAdapter):
         if misplaced := {name for options in KINDS.values() for name in options}.intersection(unknown):
             raise DataError(f"fit has no option {min(misplaced)!r}; pass it as cov_kwds={{{min(misplaced)!r}: ...}}.")
         check_keywords("fit", unknown, Model.fit.__code__.co_varnames[1:11])
+        self, method = self._fitted_by(method)
         check_choice("method", method, METHODS)
         if penalty is not None:
             check_choice("penalty", penalty, ["firth"])

@@ -15,7 +15,7 @@ from glmle.design.expression import Expression, Labelled
 from glmle.design.formula import Formula, Side, Term, parse_formula
 from glmle.design.layout import Layout
 from glmle.design.reading import Variable
-from glmle.design.recipe import Recipe, option_key, row_wise_expression
+from glmle.design.recipe import Recipe, option_key, response_key, row_wise_expression
 from glmle.design.table import Table, columns_of, library_of
 from glmle.design.tokens import written
 from glmle.design.values import MOST_COLUMNS, as_numbers, as_values
@@ -53,6 +53,8 @@ class Inputs:
     # For a model that restates another: that one's variables, and the terms to lay out in place of some formulas'.
     known: dict[str, Variable] = field(default_factory=dict)
     terms_instead: dict[int, tuple[Term, ...]] = field(default_factory=dict)
+    # The terms of the model's own formula, once it is bound.
+    own_terms: tuple[Term, ...] = ()
 
     @classmethod
     def of(cls, data: Any, scope: Any) -> Inputs:
@@ -127,7 +129,8 @@ class Inputs:
             if (response := (self.recipe.variables[key].expression.text,)) in side.terms:
                 raise DataError(f"The response {response[0]} is also a term on the right of the formula.")
         self.add_offsets(side.offsets)
-        return self.add_terms(side.terms)
+        self.own_terms = self.add_terms(side.terms)
+        return self.own_terms
 
     def add_offsets(self, texts: Sequence[str], predictor: int = 0) -> None:
         for text in texts:
@@ -147,6 +150,22 @@ class Inputs:
             raise DataError(f"{option}={formula!r} must have terms, as in '~ z'.")
         self.add_offsets(side.offsets, predictor)
         return self.add_terms(terms)
+
+    def add_later_response(self, text: str, predictor: int) -> None:
+        self.add_variable(response_key(predictor), text)
+        self.recipe.later_responses.append(predictor)
+
+    def add_equation(self, formula: str, option: str, predictor: int) -> tuple[Term, ...]:
+        """As `add_formula`, for an equation that has a response of its own."""
+        parsed = self.parse(formula, option)
+        side = parsed.right
+        if len(parsed.response) != 1 or parsed.parts or side != Side(side.terms, side.offsets):
+            raise DataError(f"{option}={formula!r} must have one response, then terms and offsets, as in 's ~ z'.")
+        if parsed.response in side.terms:
+            raise DataError(f"The response {parsed.left} is also a term on the right of {option}=.")
+        self.add_later_response(*parsed.response, predictor)
+        self.add_offsets(side.offsets, predictor)
+        return self.add_terms(side.terms)
 
     def add_subset(self, subset: Any) -> None:
         """A condition, a mask, or row labels."""

@@ -13,12 +13,11 @@ from glmle.arrays import Array, PerRow
 from glmle.design.dataset import WEIGHTS, Outcome
 from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
+from glmle.design.partial import AFFIRMATIVE
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, Seen, option_key, without_weightless
 from glmle.design.values import Labels
 from glmle.errors import DataError
-
-AFFIRMATIVE = {"no": "yes", "false": "true", "0": "1"}
 
 
 def only_response(keys: Sequence[str], reading: Reading) -> str:

@@ -168,6 +168,14 @@ class Regression(Model):
         """The options that follow from the formula's terms. Choosing among those terms leaves them as they are."""
         return {}
 
+    def _required_terms(self) -> list[Term]:
+        """The terms of the formula that no choice among them may drop."""
+        return []
+
+    def _add_formula(self, inputs: Inputs, formula: str, option: str, predictor: int) -> tuple[Term, ...]:
+        """Bind one of those formulas, and return its terms."""
+        return inputs.add_formula(formula, option, predictor)
+
     def _outcome(self) -> Outcome:
         raise NotImplementedError
 
@@ -200,7 +208,7 @@ class Regression(Model):
         # A random intercept's log_sd is the last predictor.
         first = -len(further) - bool(recipe.groups)
         for predictor, (option, formula) in enumerate(further.items(), first):
-            terms.append(((),) if formula is None else inputs.add_formula(formula, option, predictor))
+            terms.append(((),) if formula is None else self._add_formula(inputs, formula, option, predictor))
         terms = [inputs.terms_instead.get(k, each) for k, each in enumerate(terms)]
         for k, option in zip(reversed(range(len(terms))), reversed(["formula", *further])):
             if option in self._implied_intercepts and () not in terms[k]:

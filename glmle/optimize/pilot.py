@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from glmle.arrays import Array
 from glmle.errors import NoEstimateError, NotFiniteError
 from glmle.likelihood import Likelihood, Point, Problem
 from glmle.optimize.newton import Newton, newton_step
@@ -20,10 +21,10 @@ def pilot_of(problem: Problem) -> Problem | None:
     return problem.on(subsample) if 3 * subsample.size <= problem.sample.size else None
 
 
-def from_pilot(likelihood: Likelihood, subsample: Problem) -> Point | None:
+def from_pilot(likelihood: Likelihood, subsample: Problem, theta: Array | None = None) -> Point | None:
     pilot = Likelihood(subsample, likelihood.coordinates)
     try:
-        first = pilot.point(next(own_starts(pilot)))
+        first = pilot.point(next(own_starts(pilot)) if theta is None else theta)
     except (NotFiniteError, NoEstimateError):
         return None
     if not first.is_finite:

@@ -21,6 +21,8 @@ class Request:
     fixed: Mapping[int, float] = field(default_factory=dict)
     # The first start to try. If it fails, the fit's own follow.
     start: Array | None = None
+    # Whether it came from so few rows that a pilot should improve it first.
+    start_is_rough: bool = False
     maxiter: int | None = None
     tol: float | None = None
     firth: bool = False
@@ -39,7 +41,8 @@ def starts(likelihood: Likelihood, request: Request, pilot: Problem | None = Non
 
     def tried() -> Iterator[Point | None]:
         if request.start is not None:
-            yield likelihood.point(likelihood.coordinates.theta(request.start))
+            given = likelihood.coordinates.theta(request.start)
+            yield from_pilot(likelihood, pilot, given) if pilot and request.start_is_rough else likelihood.point(given)
         if pilot is not None:
             yield from_pilot(likelihood, pilot)
         for theta in own_starts(likelihood):

@@ -13,6 +13,7 @@ from glmle.design.rows import Rows
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Point, Problem, row_derivatives
 from glmle.optimize.boundary import NEAREST, follow_barrier, nearness
+from glmle.optimize.correlation import along_correlation, has_free_correlation
 from glmle.optimize.degeneracy import looking_outwards, refuse_runaway
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.infinite import declared_limit, fading_limit, held_in, solve_limit
@@ -21,6 +22,7 @@ from glmle.optimize.pilot import pilot_of
 from glmle.optimize.request import Request, objective_of, starts
 from glmle.optimize.search import has_several_maxima, highest, is_weak
 from glmle.optimize.separation import Scope, candidates, escaping
+from glmle.optimize.stages import in_stages
 from glmle.optimize.start import initial_theta
 from glmle.optimize.steps import steps_for
 from glmle.optimize.verdicts import (
@@ -46,6 +48,10 @@ LEVELLED = 1e-3
 
 def solve(problem: Problem, request: Request) -> Estimate:
     """The highest maximum, or its limit. Callers hold BLAS to one thread and silence floating-point warnings."""
+    if problem.distribution.stages:
+        return in_stages(problem, request, solve)
+    if request.search and has_free_correlation(problem, request):
+        return along_correlation(problem, request, solve)
     several = has_several_maxima(problem)
     pilot = None if several else pilot_of(problem)
     found = pilot and _in_pilots_coordinates(problem, pilot, request)

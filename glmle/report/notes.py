@@ -53,7 +53,8 @@ def limit_note(spec: Specification, estimate: Estimate) -> str:
 def censoring_counts(fit: Fit) -> dict[str, int]:
     """The number of rows of each kind that occurs, by its label."""
     tally = {} if fit.spec.function else fit.tally
-    return {"Uncensored" if kind == "exact" else f"{kind.title()}-censored": n for kind, n in tally.items() if n}
+    labels = {"exact": "Uncensored"} | {side: f"{side.title()}-censored" for side in ("left", "right", "interval")}
+    return {labels.get(kind, kind): count for kind, count in tally.items() if count}
 
 
 def fit_notes(fit: Fit, response: str) -> list[str]:

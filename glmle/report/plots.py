@@ -88,6 +88,7 @@ def residuals(linear: Array, values: Array, name: str, kind: str, series: list[S
     for each in series:
         x, y, weights = linear[each.rows], values[each.rows], curves.weights_of(each.part.rows)
         if kind == "qq":
+            y = y[~np.isnan(y)]
             x, y = special.ndtri((np.arange(len(y)) + 0.5) / len(y)), np.sort(y)
             (line,) = ax.plot([], [], "o", markersize=4, color=each.color, label=each.label)
         else:

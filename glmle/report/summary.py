@@ -26,7 +26,7 @@ def summarise(
         if len(names) != len(estimates):
             raise DataError(f"xname has {len(names)} names for {len(estimates)} parameters.")
         estimates.index = list(names)
-    notes = [f"Covariance: {results.cov_description}.", *fit_notes(fit, response)]
+    notes = [f"Covariance: {results.cov_description}.", *fit_notes(fit, response), *_correction_notes(results)]
     letter = "z" if by_profile else table.reference.letter
     if by_profile:
         notes.append("Intervals and p-values are from the profile likelihood; z is the signed root of its ratio.")
@@ -38,6 +38,22 @@ def summarise(
         notes.append(f"Observations predicted perfectly: {certain}.")
     tables = [_header(results, fit, response, title), estimates_table(estimates, letter, alpha)]
     return Summary(tables, notes, _as_r(results, fit, estimates, letter) if style == "r" else None)
+
+
+def _correction_notes(results: Any) -> list[str]:
+    """The tests of a model with instruments, and what Heckman's two steps imply."""
+    if results.method == "two_step":
+        sd, rho = results.natural_params["estimate"]
+        beyond = " The errors take rho to be at the end of its range." if abs(rho) > 1 else ""
+        return [f"The two steps imply sd = {sd:.6g} and rho = {rho:.4f}, and have no log-likelihood.{beyond}"]
+    if (first := _if_known(lambda: results.first_stage_test)) is None:
+        return []
+    exogeneity, weak = results.exogeneity_test, " Under 10, they are weak, and Wald tests mislead."
+    return [
+        f"Wald test of exogeneity (rho = 0): chi2(1) = {exogeneity['statistic']:.2f}, p = {exogeneity['pvalue']:.4f}.",
+        f"The instruments' first-stage {first.name}({first['df']:.0f}, {first['df_denom']:.0f}) = "
+        f"{first['statistic']:.2f}, p = {first['pvalue']:.4f}.{weak * bool(first['statistic'] < 10)}",
+    ]
 
 
 def _has_unmeasured_error(uncertainty: Uncertainty) -> bool:

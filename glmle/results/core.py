@@ -11,7 +11,7 @@ import pandas as pd
 
 from glmle.arrays import Array
 from glmle.errors import DataError, check_choice, suggestion
-from glmle.inference import wald
+from glmle.inference import two_step, wald
 from glmle.inference.coefficients import Coefficients
 from glmle.inference.covariance import Covariance, Uncertainty, default_use_t, require_likelihood
 from glmle.inference.fit import Fit
@@ -113,6 +113,8 @@ class Estimates:
         columns = ["estimate", "se", "lower", "upper"]
         if spec.function is not None:
             return self.summary_frame()[columns]
+        if self.method == "two_step":
+            return pd.DataFrame({"estimate": two_step.implied(self._fit)}).reindex(columns=columns)
         recipe, distribution = spec.dataset.recipe, spec.distribution
         constant = [layout.intercept == 0 and len(layout.names) == 1 for layout in recipe.layouts]
         constant[0] &= not recipe.offsets and not recipe.has("offset")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmle.inference import goodness, grouped
+from glmle.inference import first_stage, goodness, grouped, two_step
 from glmle.inference.prediction import predict
 from glmle.results.core import Estimates
 
@@ -53,6 +53,19 @@ class Measures(Estimates):
         with an estimated dispersion or `use_t`.
         """
         return goodness.model_test(self._fit, self._uncertainty, self._reference)
+
+    @property
+    def first_stage_test(self) -> pd.Series:
+        """The F test of a model's instruments, with the entries of `model_test`.
+
+        It is that of least squares; under a robust covariance, the fit's own Wald statistic over its ``df``.
+        """
+        return first_stage.first_stage_test(self._fit, self._uncertainty)
+
+    @property
+    def exogeneity_test(self) -> pd.Series:
+        """Wald's test that an instrumented regressor is exogenous, so that ``atanh_rho`` is zero."""
+        return first_stage.exogeneity_test(self._fit, self._uncertainty)
 
     @property
     def prsquared(self) -> float:
@@ -138,6 +151,8 @@ class Measures(Estimates):
         spec = self._fit.spec
         if spec.function is not None:
             return np.nan
+        if self.method == "two_step":
+            return two_step.implied(self._fit)["sd"]
         for a, predictor in enumerate(spec.distribution.predictors):
             if predictor in ("log_scale", "log_shape"):
                 sign, layout = 1 if predictor == "log_scale" else -1, spec.dataset.recipe.layouts[a]

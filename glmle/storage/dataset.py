@@ -11,7 +11,7 @@ import numpy as np
 from glmle.design.dataset import Dataset, Extract, Outcome
 from glmle.design.layout import Layout, Subterm
 from glmle.design.probes import Probe
-from glmle.design.recipe import Recipe, option_key
+from glmle.design.recipe import Recipe, option_key, response_key
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values
 from glmle.errors import DataError
@@ -65,6 +65,9 @@ def _is_array(recipe: Recipe, key: str) -> bool:
 
 def _describe_variable(dataset: Dataset, key: str) -> dict[str, Any]:
     saved = describe_variable(dataset.recipe.variables[key]) | {"across_rows": key in dataset.terms_across_rows()}
+    if (condition := dataset.recipe.variables[key].needed_if) is not None:
+        (predictor,) = (a for a in dataset.recipe.later_responses if response_key(a) == condition)
+        saved["selected_by"] = predictor
     if _is_array(dataset.recipe, key):
         saved |= {"column": None, "array": None if dataset.source is None else dataset.source.values(key)}
     if dataset.extract is not None and key in dataset.extract.values:
@@ -84,6 +87,8 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
     ]
     equations[0]["responses"] = [variables.pop(key) for key in recipe.response]
     equations[0]["groups"] = [variables.pop(key) for key in recipe.groups if key != option_key("groups")]
+    for predictor in recipe.later_responses:
+        equations[predictor]["responses"] = [variables.pop(response_key(predictor))]
     for key in recipe.offsets:
         equations[recipe.later_offsets.get(key, 0)]["offsets"].append(variables.pop(key))
     # Whatever is not keyed as an option is keyed by its label, and is a variable of some term.
@@ -115,6 +120,10 @@ def _keyed_variables(saved: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     for name, keys in (("response", recipe.response), ("offset", recipe.offsets)):
         for e, equation in enumerate(equations):
             for each in equation[f"{name}s"]:
+                if e and name == "response":
+                    recipe.later_responses.append(e - len(equations))
+                    variables[response_key(e - len(equations))] = each
+                    continue
                 keys.append(option_key(f"{name} {len(keys)}"))
                 variables[keys[-1]] = each
                 if e:
@@ -144,6 +153,8 @@ def read_dataset(saved: dict[str, Any], outcome: Outcome) -> Dataset:
     )
     for key, each in variables.items():
         recipe.variables[key] = read_variable(each | {"column": key} if "array" in each else each)
+        if "selected_by" in each:
+            recipe.variables[key].needed_if = response_key(each["selected_by"])
         if each.get("array") is not None:
             dataset.source.columns[key] = each["array"]
         if probe := each.get("probe"):

@@ -38,6 +38,8 @@ STATISTICS = {
     "deviance": "deviance",
     "null_deviance": "null_deviance",
     "profiles": "profiles",
+    "first_stage": "first_stage_f",
+    "two_step_sd": "two_step_sd",
 }
 
 

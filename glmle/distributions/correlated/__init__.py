@@ -1,0 +1,1 @@
+"""Two equations whose errors are bivariate normal."""
