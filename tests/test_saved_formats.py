@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from catalogue import MODELS, build, latent_mean, make_data
+from catalogue import MODELS, SELECTED, build, latent_mean, make_data
 from numpy.testing import assert_allclose
 
 import glmle
@@ -71,7 +71,8 @@ def test_no_file_of_the_current_format_has_an_internal_name():
 
 def save_all(folder):
     data = make_data(100)
-    fits = {name: build(name, data, RHS).fit() for name in MODELS}
+    fits = {name: build(name, make_data() if name in SELECTED else data, RHS).fit() for name in MODELS}
+    fits["two_step"] = build("heckman", data, RHS).fit(method="two_step")
     fits["without_data"] = build("tobit", data, RHS).fit(cov_type="cluster", cov_kwds={"groups": "firm"})
     fits["without_data"].remove_data()
     scope = {"f": latent_mean, "bonus": {"a": 0.0, "b": 1.0, "c": 3.0}}

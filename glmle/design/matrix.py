@@ -92,7 +92,7 @@ class Design:
 
     @property
     def is_constant(self) -> bool:
-        return self.width <= 1 and not self.coded and not any(isinstance(x, np.ndarray) for x in self.columns)
+        return len(self.columns) == self.width <= 1 and not any(isinstance(x, np.ndarray) for x in self.columns)
 
     def take(self, rows: slice | Array, size: int) -> Design:
         columns = [take_rows(column, rows) for column in self.columns]
