@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from catalogue import assert_same_fit, build
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import glmle
 
@@ -109,3 +109,20 @@ def test_a_rate_of_zero_has_its_interval_unless_the_likelihood_is_in_doubt():
 
     assert_allclose(fit.get_prediction(new).conf_int(), np.outer([1, 10], [0, CUTOFF / 14]), rtol=1e-5)
     assert np.isnan(fit.get_robustcov_results("HC0").get_prediction(new).conf_int()).all()
+
+
+def test_a_profile_does_not_end_where_its_ascent_slips_to_a_lower_maximum():
+    x = stats.norm.ppf(np.arange(1, 31)[:, None] ** 2 * np.sqrt([2, 3, 5, 7, 11, 13, 17, 19]) % 1)
+    y, design = 1 * (x[:, :3].sum(axis=1) > 0), np.c_[np.ones(30), x]
+    fit = glmle.Logit(y, design).fit(penalty="firth")
+    end = fit.conf_int(params=[7])[0, 0]
+
+    def depth(params):
+        eta = design @ params
+        information = design.T * (special.expit(eta) * special.expit(-eta)) @ design
+        return -(y @ eta - np.logaddexp(0, eta).sum() + np.linalg.slogdet(information)[1] / 2)
+
+    starts = (np.delete(fit.params, 7) * steepness for steepness in (1, 2, 3))
+    lowest = min(optimize.minimize(lambda rest: depth(np.insert(rest, 7, end)), start).fun for start in starts)
+
+    assert 2 * (lowest - depth(fit.params)) == pytest.approx(CUTOFF, abs=1e-4)

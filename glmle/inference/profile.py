@@ -96,7 +96,9 @@ class Profile:
         end = brentq(lambda x: (known[x] if x in known else self.root(x)) - cutoff, inside, outside, xtol=1e-8 * reach)
         if self.failures and abs(self.root(end) - cutoff) > 1e-3:
             raise self._lost(end)
-        if not self.searches and self._may_have_rivals and self._drop(end, True) < self.drop(end) - 1e-6:
+        # Just beyond the end, since that may be only the place where the ascent began to reach a lower maximum.
+        beyond = end + side * 1e-6 * reach
+        if not self.searches and self._may_have_rivals and self._drop(beyond, True) < self.drop(beyond) - 1e-6:
             self.searches = True
             self.drop.cache_clear()
             return self._end(end, side, cutoff, self.root(end))
