@@ -176,7 +176,7 @@ def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) ->
     """The covariance of one of `KINDS`. `own` is the model's own information, which is also the sandwich's bread."""
     if check_request(kind, options) is None:
         kind, options = _default(fit, own)
-    found = _of_kind(fit, own, check_request(kind, options), options)
+    found = _of_kind(fit, own, own if kind == own and not options else check_request(kind, options), options)
     if found.kind not in MODEL_BASED:
         # Only one triangle is saved, and a loaded fit is to give the same digits.
         found.matrix = (found.matrix + found.matrix.T) / 2
@@ -217,7 +217,7 @@ def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> C
 
 def _sandwich(fit: Fit, own: str, kind: str, options: dict[str, Any]) -> Covariance:
     # "robust" is Stata's, whose bread is the observed information even for a GLM.
-    bread = fit.estimate.invert(information_of(fit, "observed" if kind == "robust" else own)[0])
+    bread = fit.estimate.invert(information_of(fit, "observed" if kind == "robust" or own == "corrected" else own)[0])
     if kind == "cluster":
         meat = cluster_meat(fit, bread, **options)
     elif kind == "survey":
