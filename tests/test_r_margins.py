@@ -41,6 +41,6 @@ def test_margins_agree_with_marginaleffects(case):
         theirs = pd.DataFrame(case[question])
 
         assert_allclose(
-            (ours.margeff - theirs["estimate"].to_numpy()) / ours.margeff_se, 0, atol=1e-5, err_msg=question
+            (ours.margeff - theirs["estimate"].to_numpy()) / ours.margeff_se, 0, atol=1e-6, err_msg=question
         )
-        assert_allclose(ours.margeff_se, theirs["std.error"], rtol=1e-5, err_msg=question)
+        assert_allclose(ours.margeff_se, theirs["std.error"], rtol=1e-6, err_msg=question)

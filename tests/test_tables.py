@@ -67,6 +67,14 @@ def test_levels_head_blocks_and_cuts_follow_the_slopes(data):
     assert stubs_of(glmle.table(choice.get_margeff()))[:4] == ["bus", "  x", "car", "  x"]
 
 
+def test_standard_deviations_of_different_things_do_not_share_a_row(data):
+    heckman, grouped = build("heckman", data).fit(), build("poisson", data, "x + (1 | firm)").fit()
+    lines = lines_of(glmle.table([heckman, grouped], stars=False))
+
+    assert f"rho {np.tanh(heckman.params['atanh_rho']):.3f}" in lines
+    assert {f"sd {heckman.scale:.3f}", f"sd {np.exp(grouped.params['log_sd']):.3f}"} <= {*lines}
+
+
 def test_terms_and_equations_are_kept_and_dropped(data):
     fit = build("tobit", data, "x + z + g", scale="~ x").fit()
 

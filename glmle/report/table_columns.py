@@ -47,8 +47,9 @@ class Entry(NamedTuple):
     role: str = "location"
 
     @property
-    def place(self) -> tuple[str | None, str]:
-        return self.block, self.row
+    def place(self) -> tuple[str | None, ...]:
+        """Entries of one place share a row. A random intercept's sd and an error's do not."""
+        return self.block, self.row, self.name if self.role == "ancillary" else None
 
     def rank(self) -> tuple[int, bool]:
         return ROLES.index(self.role), self.block is not None

@@ -3,7 +3,7 @@ suppressMessages({library(jsonlite); library(marginaleffects); library(survival)
 args <- commandArgs(TRUE)
 set.seed(1)
 
-# Its own steps are a share of each coefficient, which loses digits where one is near zero.
+# A fixed step keeps more digits than Richardson's method does here.
 steps <- list("fdcenter", eps = 1e-4)
 # Version 0.32 writes a survreg's log scale into its last coefficient, which makes the standard errors wrong.
 registerS3method("set_coef", "mended", envir = asNamespace("marginaleffects"), function(model, coefs, ...) {
