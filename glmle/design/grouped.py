@@ -103,10 +103,11 @@ def less_reference(rows: Rows, runs: Runs, references: Array) -> Rows:
 
 def count_groups(every: Sample, telling: Sample) -> dict[str, int]:
     """What a summary says of the groups, given all of them and those that carry information."""
+    is_conditional = every is not telling
 
     def totals(rows: Rows) -> Array:
         repeats = rows.response.get(REPEATS, 1.0)
-        successes = repeats * rows.response.get("size", 1.0) * rows.response["y"] if every is not telling else 0.0
+        successes = repeats * rows.response.get("size", 1.0) * rows.response["y"] if is_conditional else 0.0
         return np.column_stack([rows.runs.total(repeats), rows.runs.total(successes)])
 
     sizes, (used, successes) = np.concatenate(every.gather(totals))[:, 0], np.concatenate(telling.gather(totals)).T

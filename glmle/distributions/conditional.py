@@ -62,7 +62,7 @@ class Conditional(Grouped):
     def telling(self, response: Response) -> Array:
         runs = Runs.of(response[GROUP])
         share = runs.total(response["y"]) / runs.sizes
-        return runs.spread((share > 0) & (share < 1) & (runs.sizes > 1))
+        return runs.spread((share > 0) & (share < 1))
 
     def coupled(self, prepared: _Groups, etas: Etas, couple: Callable[[Coupling], None] | None) -> Derivatives:
         groups, runs = prepared, prepared.runs

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from glmle.arrays import Array
 from glmle.design.partitions import Partitions
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
-from glmle.inference.clusters import clustered
+from glmle.inference.clusters import clustering
 from glmle.inference.fit import Fit
 from glmle.inference.groups import bind_groupings
 from glmle.optimize.methods import maximum
@@ -39,7 +39,7 @@ def bootstrap(
         ways = [None] if groups is None else bind_groupings(dataset, groups)
         if len(ways) > 1:
             raise DataError("cov_type='bootstrap' can resample only one way of clustering.")
-        rows, codes, _ = clustered(fit, part, ways[0])
+        rows, codes, _ = clustering(fit, ways[0])(part)
         if (count := int(codes.max()) + 1) < 2:
             raise DataError("A cluster bootstrap needs at least two clusters, but groups has one.")
         units = f"{count} {'groups' if groups is None else 'clusters'}"

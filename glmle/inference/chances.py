@@ -16,16 +16,23 @@ from glmle.design.recipe import option_key
 from glmle.design.table import Table, library_of
 from glmle.errors import DataError, check_keywords
 from glmle.inference.fit import Fit
-from glmle.inference.grouped import conditional_residuals
+from glmle.inference.grouped import Groups
 from glmle.runs import Runs
 
 
-def fitted_residuals(fit: Fit) -> Any:
-    return fit.spec.dataset.parts.rowwise(lambda part: _labelled(conditional_residuals(fit, part), part))
+def fitted_chances(fit: Fit, as_residuals: bool = False) -> Any:
+    """Each fitted row's chance given its group's number of successes, or its response less that."""
+    groups, estimate, distribution = Groups(fit.spec), fit.estimate, fit.spec.distribution
 
+    def of_part(part: Part) -> pd.Series:
+        response, values = part.rows.response, np.zeros(0)
+        if part.rows.size:
+            scores = groups.at_estimate(estimate, part, lambda *at: distribution.first_derivatives(*at).slope, 0.0)
+            residuals = scores / response.get("size", 1.0)
+            values = residuals if as_residuals else np.clip(response["y"] - residuals, 0, 1)
+        return pd.Series(values, index=part.reading.table.index.view())
 
-def _labelled(values: Array, part: Part) -> pd.Series:
-    return pd.Series(values, index=part.reading.table.index.view())
+    return fit.spec.dataset.parts.rowwise(of_part)
 
 
 def chances(fit: Fit, new: Any, given: Mapping[str, Any]) -> Any:
@@ -33,11 +40,7 @@ def chances(fit: Fit, new: Any, given: Mapping[str, Any]) -> Any:
     check_keywords("which='mean'", given, () if new is None else ("groups", "offset"))
     dataset = fit.spec.dataset
     if new is None:
-        return dataset.parts.rowwise(
-            lambda part: _labelled(
-                np.clip(part.rows.response.get("y", 0) - conditional_residuals(fit, part), 0, 1), part
-            )
-        )
+        return fitted_chances(fit)
     if fit.group_counts["most_successes"] > 1:
         raise DataError(
             "The chances of new rows are those of being their group's one success, but some fitted groups have "

@@ -15,7 +15,7 @@ from glmle.design.partitions import Partitions
 from glmle.design.rows import BLOCK_ROWS, Rows, add_up
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
-from glmle.inference.grouped import in_clusters
+from glmle.inference.grouped import Groups
 from glmle.inference.groups import Grouping, bind_groupings
 from glmle.inference.information import unit_scores
 from glmle.inference.sandwich import Meat
@@ -60,24 +60,29 @@ def _cluster_scores(fit: Fit) -> Callable[[Rows, Array, int, Callable[[Array], A
     return of_rows
 
 
-def clustered(fit: Fit, part: Part, grouping: Grouping | None) -> tuple[Rows, Array, list[Any]]:
-    """A part's rows as the likelihood has them, each one's cluster, and the clusters' labels if there is a grouping."""
-    if not part.rows.size:
-        return part.rows, np.zeros(0, dtype=np.intp), []
-    codes, labels = (None, []) if grouping is None else grouping.codes(part.reading.table)
-    if not fit.spec.is_grouped:
-        return part.rows, np.arange(part.rows.size) if codes is None else codes, labels
-    rows, codes = in_clusters(fit, part, codes)
-    used, codes = np.unique(codes, return_inverse=True)
-    return rows, codes, [each[used] for each in labels]
+def clustering(fit: Fit, grouping: Grouping | None) -> Callable[[Part], tuple[Rows, Array, list[Any]]]:
+    """A function that gives a part's rows as the likelihood has them, their clusters, and any labels of those."""
+    groups, estimate = Groups(fit.spec) if fit.spec.is_grouped else None, fit.estimate
+
+    def clustered(part: Part) -> tuple[Rows, Array, list[Any]]:
+        if not part.rows.size:
+            return part.rows, np.zeros(0, dtype=np.intp), []
+        codes, labels = (None, []) if grouping is None else grouping.codes(part.reading.table)
+        if groups is None:
+            return part.rows, np.arange(part.rows.size) if codes is None else codes, labels
+        rows, codes = groups.in_clusters(estimate, part, codes)
+        used, codes = np.unique(codes, return_inverse=True)
+        return rows, codes, [each[used] for each in labels]
+
+    return clustered
 
 
 def cluster_squares(fit: Fit, parts: Partitions[Part], grouping: Grouping | None) -> tuple[Array, int]:
     """The sum of squares of the clusters' total scores, and their number. With no grouping, each unit is one."""
-    cluster_scores = _cluster_scores(fit)
+    cluster_scores, clustered = _cluster_scores(fit), clustering(fit, grouping)
 
     def squares(part: Part) -> tuple[Any, ...]:
-        rows, codes, _ = clustered(fit, part, grouping)
+        rows, codes, _ = clustered(part)
         if not rows.size:
             return ()
         count = int(codes.max()) + 1
@@ -88,7 +93,7 @@ def cluster_squares(fit: Fit, parts: Partitions[Part], grouping: Grouping | None
         return total, count
 
     def totals(part: Part) -> pd.DataFrame | None:
-        rows, codes, labels = clustered(fit, part, grouping)
+        rows, codes, labels = clustered(part)
         if not rows.size:
             return None
         index = pd.Index(labels[0]) if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)

@@ -13,7 +13,7 @@ from glmle.arrays import PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import DataError
-from glmle.inference.chances import fitted_residuals
+from glmle.inference.chances import fitted_chances
 from glmle.inference.fit import Fit
 from glmle.inference.information import at_fitted_rows, information_of, leverage, unit_scores
 from glmle.likelihood import pairs
@@ -23,7 +23,7 @@ from glmle.likelihood.forms import near_limit
 def residuals(fit: Fit, kind: str) -> Any:
     distribution = fit.spec.distribution
     if distribution.is_conditional and kind == "response":
-        return fitted_residuals(fit)
+        return fitted_chances(fit, as_residuals=True)
 
     # A row that a limit predicts perfectly has no residual.
     of_block = at_fitted_rows(fit, lambda rows, _, etas: [distribution.residual(kind, rows.response, etas)])

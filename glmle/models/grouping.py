@@ -1,4 +1,4 @@
-"""Groups of rows: a random intercept over any model of one equation, and the conditional logit."""
+"""Reading a model's groups, and a random intercept over any model of one equation."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import numpy as np
 from glmle.design.dataset import Dataset
 from glmle.design.formula import RandomTerm
 from glmle.design.recipe import option_key
+from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.distributions.random_intercept import RandomIntercept
 from glmle.errors import DataError
 from glmle.models.inputs import Inputs
+from glmle.runs import REPEATS
 
 
 def add_groups(inputs: Inputs, texts: Sequence[str]) -> None:
@@ -50,3 +52,20 @@ def with_random_intercept(distribution: Distribution, dataset: Dataset, model: s
     if distribution.domain != (-np.inf, np.inf):
         raise DataError(f"A normal random intercept would leave the range that a {distribution.name} allows.")
     return RandomIntercept(distribution)
+
+
+def require_replication(distribution: Distribution, dataset: Dataset) -> None:
+    """Refuse groups of one observation, where the law's own error can stand in for the intercept."""
+    law = distribution.row_law
+    is_threshold = law.is_discrete and law.latent_variance([0.0] * len(law.predictors)) is not None
+    is_normal = law.name in ("normal", "lognormal") and len(dataset.recipe.layouts[1].names) == 1
+
+    def repeats(rows: Rows) -> bool:
+        trials = rows.response.get("size", 1) * rows.response.get(REPEATS, 1)
+        return rows.runs.count < rows.size or bool(np.any(trials > 1))
+
+    if (is_threshold or is_normal) and not any(dataset.sample.gather(repeats)):
+        raise DataError(
+            f"Each group of {dataset.groups_name} has one observation, so a random intercept cannot be told from the "
+            "model's own error."
+        )

@@ -24,11 +24,11 @@ from glmle.design.table import Table, library_of
 from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_choice, check_keywords
 from glmle.inference.fit import Fit, Specification, equations_of
-from glmle.inference.grouped import by_group
+from glmle.inference.grouped import Groups
 from glmle.inference.prediction import OFFSETS, predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
-from glmle.models.grouping import add_random_intercept, with_random_intercept
+from glmle.models.grouping import add_random_intercept, require_replication, with_random_intercept
 from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns, state_options
 from glmle.models.restating import restated
 from glmle.models.survival import read_surv
@@ -219,6 +219,8 @@ class Regression(Model):
         dataset = Dataset(recipe, self._outcome(), source)
         dataset.learn(terms, inputs.scope)
         distribution = with_random_intercept(self._distribution(dataset.outcome), dataset, type(self).__name__)
+        if dataset.has_random_intercept:
+            require_replication(distribution, dataset)
         if "exposure" in options and not distribution.takes_exposure:
             raise DataError("exposure= needs a log link; use offset= for this model.")
         self._spec = Specification(_parameter_names(equations_of(distribution, recipe.layouts)), distribution, dataset)
@@ -356,7 +358,7 @@ class Regression(Model):
             return function(rows, blocks, plain.etas(rows, blocks, theta), dispersion)
 
         part = spec.dataset.only_part("A result for each row at any parameters")
-        return by_group(spec, part, of_block) if spec.is_grouped else part.rows.join(of_block)
+        return Groups(spec).totals(part, of_block) if spec.is_grouped else part.rows.join(of_block)
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood. Where a GLM has a dispersion, this and its derivatives hold it at R's plug-in value."""

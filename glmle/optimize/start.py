@@ -13,8 +13,9 @@ from glmle.algebra import solve_definite, submatrix
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.rows import Rows
+from glmle.distributions.base import Distribution
 from glmle.errors import NotFiniteError
-from glmle.likelihood import Likelihood
+from glmle.likelihood import Coordinates, Likelihood
 from glmle.optimize.boundary import move_inside
 
 MOST_GUESSES = 4
@@ -37,7 +38,8 @@ def regress(likelihood: Likelihood, targets: Callable[[Rows], Sequence[PerRow]],
     followers = [a for a in range(len(coordinates.bases)) if a not in coordinates.firsts]
     shared = {coordinates.owners[a] for a in followers}
     for turn in [coordinates.firsts, *([a] for a in followers)]:
-        sums = likelihood.problem.sample.sum(partial(_moments, likelihood, targets, theta, turn, shared))
+        moments = partial(_moments, likelihood.problem.distribution, coordinates, targets, theta, turn, shared)
+        sums = likelihood.problem.sample.sum(moments)
         for a, weight, squares, pull, own in zip(turn, *(sums[k::4] for k in range(4))):
             if np.isnan(weight):
                 unaimed.append(a)
@@ -52,7 +54,8 @@ def regress(likelihood: Likelihood, targets: Callable[[Rows], Sequence[PerRow]],
 
 
 def _moments(
-    likelihood: Likelihood,
+    distribution: Distribution,
+    coordinates: Coordinates,
     targets: Callable[[Rows], Sequence[PerRow]],
     theta: Array,
     predictors: list[int],
@@ -60,8 +63,7 @@ def _moments(
     rows: Rows,
 ) -> list[PerRow]:
     """For each predictor: the weight, the squared gaps to its target, their products with X, and if shared, X'X."""
-    coordinates, sums = likelihood.coordinates, list[PerRow]()
-    wanted, needed = targets(rows), likelihood.problem.distribution.needed(rows.response)
+    wanted, needed, sums = targets(rows), distribution.needed(rows.response), list[PerRow]()
     blocks = coordinates.load(rows)
     for a in predictors:
         if wanted[a] is None:
