@@ -90,7 +90,7 @@ class Reading:
 
     def refuse(self, bad: PerRow, key: str, cause: str, advice: str = "") -> None:
         """Raise if any row is bad, naming the variable, the cause and the first rows."""
-        if np.any(bad) and self.table.size:
+        if np.count_nonzero(bad) and self.table.size:
             raise DataError(f"{self.labels[key]} {cause} in {self.table.name_rows(bad)}. {advice}".rstrip())
 
 

@@ -293,6 +293,10 @@ class Distribution(ABC):
         """Starting values of the later predictors, given the root mean square residual of that least squares."""
         return (0.0,) * (len(self.predictors) - 1)
 
+    def start_bias(self, spread: float) -> float:
+        """How far above the first predictor that least squares tends to land."""
+        return 0.0
+
     def units(self, etas: Etas) -> tuple[PerRow, ...]:
         """The change in each predictor that alters the law appreciably. It sizes numerical steps."""
         return (1.0,) * len(self.predictors)

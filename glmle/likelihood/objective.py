@@ -123,4 +123,4 @@ def chain_rule(
     score = coordinates.vector(blocks, [rows.weighted(entry) for entry in derivatives.score])
     if not information:
         return value, score, 0.0
-    return value, score, coordinates.matrix(blocks, [rows.weighted(-entry) for entry in derivatives.hessian])
+    return value, score, -coordinates.matrix(blocks, [rows.weighted(entry) for entry in derivatives.hessian])

@@ -47,7 +47,8 @@ class Estimate:
     @cached_property
     def solution(self) -> Array:
         """Finite parameters that give the fit of every informative row."""
-        return np.nan_to_num(self.coordinates.origin, posinf=0.0) + self.coordinates.transform @ self.theta
+        origin = self.coordinates.origin
+        return np.where(np.isfinite(origin), origin, 0.0) + self.coordinates.transform @ self.theta
 
     @property
     def height(self) -> float:

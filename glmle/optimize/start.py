@@ -128,7 +128,11 @@ def initial_theta(likelihood: Likelihood) -> Array:
     """Least squares on the distribution's working responses, moved into its domain if need be."""
     theta, constants, spread = _least_squares(likelihood)
     if constants:
-        theta = with_spread(likelihood, theta, spread if spread > 0 else _spread(likelihood, theta), constants)
+        spread = spread if spread > 0 else _spread(likelihood, theta)
+        theta = with_spread(likelihood, theta, spread, constants)
+    if bias := likelihood.problem.distribution.start_bias(spread):
+        is_intercept = likelihood.coordinates.bases[0].kept == likelihood.problem.columns[0].intercept
+        theta[likelihood.coordinates.slices[0]] -= bias * is_intercept
     if likelihood.problem.distribution.domain != (-np.inf, np.inf) and not np.isfinite(likelihood.value(theta)):
         level = mean_working_response(likelihood)
         theta = set_level(likelihood, theta, 0, level)

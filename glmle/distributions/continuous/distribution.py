@@ -106,6 +106,9 @@ class CensoredDistribution(Distribution):
         usable = 0 < spread < np.inf
         return self.law.start(spread) if usable else super().start(spread)
 
+    def start_bias(self, spread: float) -> float:
+        return self.law.axis_mean((0.0, *self.start(spread)))
+
     def units(self, etas: Etas) -> tuple[PerRow, ...]:
         return self.law.units(etas)
 
@@ -208,7 +211,8 @@ class CensoredDistribution(Distribution):
         return read_limits(self.law, {key: response[key] for key in response if key.startswith("truncate_")})
 
     def _truncated(self, response: Response) -> bool:
-        return self._window(response).truncated(self.law)
+        is_stated = "truncate_left" in response or "truncate_right" in response
+        return is_stated and self._window(response).truncated(self.law)
 
     def _saturated(self, response: Response, etas: Etas) -> tuple[Array, Array]:
         """The response that stands for each row, and the most that any eta can make its log-likelihood.

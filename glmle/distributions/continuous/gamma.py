@@ -33,6 +33,9 @@ class GammaLaw(LocationLaw):
     def spread(self, etas: Etas) -> PerRow:
         return np.hypot(np.exp(-etas[1] / 2), np.exp(-etas[1]))
 
+    def axis_mean(self, etas: Etas) -> PerRow:
+        return special.digamma(np.exp(etas[1])) - etas[1]
+
     def axis_variance(self, etas: Etas) -> PerRow:
         return special.polygamma(1, np.exp(etas[1]))
 

@@ -104,6 +104,10 @@ class Law(ABC):
     def spread(self, etas: Etas) -> PerRow:
         """Roughly the standard deviation of the response, on the scale of eta."""
 
+    def axis_mean(self, etas: Etas) -> PerRow:
+        """Roughly the mean of the response on the scale on which eta shifts it, less eta."""
+        return 0.0
+
     def axis_variance(self, etas: Etas) -> PerRow | None:
         """The variance of the response on the scale on which eta shifts it, if that is finite."""
         return None

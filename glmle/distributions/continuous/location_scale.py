@@ -55,6 +55,9 @@ class LocationScale(LocationLaw):
     def spread(self, etas: Etas) -> PerRow:
         return np.exp(etas[1])
 
+    def axis_mean(self, etas: Etas) -> PerRow:
+        return self.standard.mean * self.spread(etas) if np.isfinite(self.standard.mean) else 0.0
+
     def axis_variance(self, etas: Etas) -> PerRow | None:
         return self.standard.variance * self.spread(etas) ** 2 if np.isfinite(self.standard.variance) else None
 
