@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -98,7 +99,7 @@ def solve_definite(matrix: Array, vector: Array) -> Array | None:
     if arrow := _Arrow.of(matrix):
         return arrow.solve(vector)
     _, solution, failed = lapack.dposv(matrix, vector)
-    return None if failed or not np.isfinite(solution.sum()) else solution
+    return None if failed or not math.isfinite(solution.sum()) else solution
 
 
 def inverse(matrix: Array) -> Array | None:

@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 
 # More threads than this only queue for the interpreter lock.
 MOST_THREADS = 8
+# BLAS keeps to one thread by itself on a smaller matrix, so there is no need to spend time on telling it to.
+FEWEST_CELLS_THREADED = 9_000
 
 _this_thread = threading.local()
 

@@ -76,6 +76,8 @@ class Table:
 
     @classmethod
     def of(cls, data: Any) -> Table:
+        if isinstance(data, pd.DataFrame):
+            return cls(data.copy(deep=False), data.index)
         if library_of(data) == "polars":
             frame = data.collect() if hasattr(data, "collect") else data.clone()
             return cls(frame, pd.RangeIndex(frame.height))
@@ -87,9 +89,9 @@ class Table:
                 data = pd.DataFrame(data, index=[0] if scalars else None, copy=True)
             except ValueError as error:
                 raise DataError(f"The data do not form a table: {error}.") from error
-        if not isinstance(data, pd.DataFrame):
+        else:
             raise DataError(f"The data must be a pandas or polars DataFrame or a dict, not {type(data).__name__}.")
-        return cls(data.copy(deep=False), data.index)
+        return cls.of(data)
 
     def protect(self, names: Collection[str]) -> None:
         """Keep these columns safe from edits to the arrays behind the frame: copy them, or watch the large ones."""

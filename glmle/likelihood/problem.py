@@ -26,6 +26,11 @@ class Problem:
     def on(self, sample: Sample) -> Problem:
         return replace(self, sample=sample)
 
+    @property
+    def cells(self) -> int:
+        """The size of the largest matrix that a fit multiplies, as rows by all the columns."""
+        return self.sample.size * sum(len(plan.order) for plan in self.columns)
+
     def arranged(self, params: Array | None = None) -> Problem:
         """For a conditional likelihood, the groups that tell something, each measured from one of its successes.
 

@@ -114,7 +114,7 @@ def is_suspicious(likelihood: Likelihood, estimate: Estimate) -> bool:
     """On the way to a limit the information vanishes along some direction, while the design's cross-products do not."""
     covariance = estimate.inverse_information
     return not all(
-        weight * np.einsum("ij,ij", covariance[part, part], gram) < SUSPICIOUS_VARIANCE
+        weight * np.vdot(covariance[part, part], gram) < SUSPICIOUS_VARIANCE
         for part, weight, gram in _natural_information(likelihood, estimate)
     )
 
