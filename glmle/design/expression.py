@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +22,17 @@ from glmle.design.syntax import Step, Syntax, parse_expression
 from glmle.design.table import Table
 from glmle.design.tokens import written
 from glmle.design.transforms import PatsyTransform, Transform
-from glmle.design.values import Labels, Values, as_identifiers, as_values, is_duration, is_time, plain_array
+from glmle.design.values import (
+    LARGEST_EXACT,
+    Labels,
+    Values,
+    as_identifiers,
+    as_values,
+    has_large_integers,
+    is_duration,
+    is_time,
+    plain_array,
+)
 from glmle.errors import DataError, suggestion
 
 
@@ -91,6 +102,8 @@ class Expression:
         expression = cls(label, {}, is_bare, syntax.is_factor, None if code == label else code)
         for name in syntax.calls.values():
             expression._bind_function(name, scope)
+            if name in syntax.subscripted and name not in scope:
+                functions.refuse_subscript(name, label)
         for name in syntax.names.values():
             if name in attributes:
                 expression.scope[name] = operands.snapshot(attributes[name])
@@ -180,7 +193,10 @@ class Expression:
             if name not in table:
                 raise _no_column(name, table)
         if self.is_label:
-            return as_identifiers(table.values(*self.columns) if self.bare else self.raw(table), self.text)
+            labels = as_identifiers(table.values(*self.columns) if self.bare else self.raw(table), self.text)
+            if not self.bare:
+                self._refuse_rounded(labels.levels, table)
+            return labels
         if self.bare:
             (name,) = self.columns
             return as_values(self._values(table, name), self.text, categorical=self.is_factor)
@@ -220,18 +236,18 @@ class Expression:
             except Exception as error:
                 errors.append(error)
                 self.transforms, self.summaries = learnt
-        if isinstance(errors[0], DataError):
-            raise errors[0]
+        if isinstance(first := errors[0], DataError):
+            raise first
         for name in self.syntax.names.values():
             # A column that is absent may have the name of a built-in, as id has.
             if name not in self.columns and name not in self.scope and name in functions.LIKE_COLUMNS:
-                raise DataError(f"{self.text} cannot be evaluated, and the data have no column {name!r}.") from errors[
-                    0
-                ]
-        cause = f"{type(errors[0]).__name__}: {errors[0]}"
+                raise DataError(f"{self.text} cannot be evaluated, and the data have no column {name!r}.") from first
+        cause = f"{type(first).__name__}: {first}"
+        # Python names a function as its source does, which the user has never seen.
+        cause = re.sub(r"^TypeError: \S+\(\) (?=got|takes|missing)", "A function in it ", cause)
         if "truth value of a Series" in cause:
             cause = "It takes a column for one value. Use ifelse(), pmin() and pmax() for if, min and max."
-        raise DataError(f"{self.text} cannot be evaluated. {cause}") from errors[0]
+        raise DataError(f"{self.text} cannot be evaluated. {cause}") from first
 
     def _evaluate(self, table: Table, learn: bool, way: str) -> Values:
         raw = self._run(table, way, learn)
@@ -241,7 +257,17 @@ class Expression:
             raise DataError(f"{self.text} must give one value for each of the {table.size} rows.")
         if isinstance(raw, pd.Series | pd.DataFrame) and not raw.index.equals(table.index):
             raw = table.aligned(self.text, raw)
-        return as_values(raw, self.text, categorical=self.is_factor)
+        values = as_values(raw, self.text, categorical=self.is_factor)
+        if isinstance(values, Labels):
+            self._refuse_rounded(values.levels, table)
+        return values
+
+    def _refuse_rounded(self, levels: list[Any], table: Table) -> None:
+        """Identifiers that became floats on their way to being levels may have merged."""
+        if any(isinstance(level, float) and LARGEST_EXACT <= abs(level) < np.inf for level in levels):
+            for name in self.columns:
+                if has_large_integers(plain_array(table.values(name))):
+                    raise DataError(f"{self.text} rounds {name}, whose values are too large for floats to tell apart.")
 
     def _values(self, table: Table, name: Any) -> Any:
         values = table.values(name)
@@ -250,8 +276,8 @@ class Expression:
         return operands.as_fitted(values, name, self.categories[name]) if name in self.categories else values
 
     def _run(self, table: Table, way: str, learn: bool = False, on_transform: Callable[..., Any] | None = None) -> Any:
-        for value in self.scope.values():
-            if isinstance(value, Unavailable):
+        for name, value in self.scope.items():
+            if isinstance(value, Unavailable) and not self._is_only_summarised(name):
                 raise DataError(f"{self.text} cannot be evaluated: {value.reason}")
 
         def summary(key: str, compute: Callable[[], Any]) -> Any:
@@ -278,6 +304,11 @@ class Expression:
         for identifier, name in syntax.calls.items():
             namespace[identifier] = partial(call, syntax.keys[identifier], self._function(name))
         return eval(syntax.code, namespace)
+
+    def _is_only_summarised(self, name: str) -> bool:
+        """Whether all that it needs of an object is known, as of `census` in ``x - census.x.mean()``."""
+        places = self.syntax.places.get(name, [()])
+        return all(not self.summaries.keys().isdisjoint(within) for within in places)
 
     def _apply(self, key: str, transform: Transform) -> Any:
         if key not in self.transforms:
@@ -374,8 +405,13 @@ class Expression:
             return True
         return treats_rows_alone(self.evaluate, table, list(self.columns))
 
+    def _takes_codes(self, names: frozenset[str]) -> bool:
+        return any(step.name in vocabulary.BY_CODE and step.reads >= names for step in self.syntax.steps)
+
     def _verdict(self, step: Step) -> bool | None:
         if self._is_ours(step):
+            if step.name in vocabulary.UNLEARNT_FACTORS and self._takes_codes(step.reads):
+                return False
             return step.name in functions.ROW_WISE or step.name == "c" or None
         return None if step.kind == "function" else vocabulary.is_row_wise(step.kind, step.name)
 
@@ -384,7 +420,9 @@ def _no_column(name: Any, table: Table, text: str = "", paths: list[str] | None 
     columns = list(map(str, table.names))
     if odd := [each for each in columns if str(name) in each and each in text and written(each) not in text]:
         return DataError(f"The column {odd[0]!r} is not a plain name, so write it in backticks: {written(odd[0])}.")
+    called = re.search(rf"(?<![\w.]){re.escape(str(name))}\.[\w.]+(?=\()", text)
+    nor_function = f" Nor is {called.group()!r} a known function." if called and not paths else ""
     name = paths[0] if paths else name
     if name in table.index.names:
         return DataError(f"{name!r} is in the index, not a column. Use reset_index(), or pass its values.")
-    return DataError(f"The data have no column {name!r}.{suggestion(name, table.names)}")
+    return DataError(f"The data have no column {name!r}.{suggestion(name, table.names)}{nor_function}")

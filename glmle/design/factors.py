@@ -8,9 +8,20 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.operators import in_precision_of, like
+from glmle.design.operators import as_stored, in_precision_of, like
 from glmle.design.transforms import State, Transform, finite
-from glmle.design.values import as_labels, distinct_values, plain_array, real_numbers, sorted_levels
+from glmle.design.values import (
+    as_labels,
+    as_r_prints,
+    as_r_reads,
+    distinct_values,
+    plain_array,
+    real_numbers,
+    sorted_levels,
+)
+
+# The level that a missing value has, if it is to have one.
+MISSING = "<NA>"
 
 
 class Cut(Transform):
@@ -26,7 +37,7 @@ class Cut(Transform):
         dig_lab: int = 3,
         ordered_result: bool = False,
     ) -> None:
-        self.source, self.x, self.breaks = x, real_numbers(x), np.ravel(real_numbers(breaks))
+        self.source, self.x, self.breaks = x, real_numbers(as_stored(x)), np.ravel(real_numbers(breaks))
         self.labels, self.closed, self.right, self.digits = labels, include_lowest, right, dig_lab
 
     def digest(self) -> Any:
@@ -77,29 +88,43 @@ def _categorical(codes: Array, labels: list[Any], ordered: bool) -> pd.Categoric
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], categories, ordered=bool(ordered))
 
 
+def _as_levels_of(x: Any, stated: Any) -> list[Any]:
+    """R's levels are text, so it finds the number 2 under "2"."""
+    levels, dtype = pd.Series(stated).tolist(), plain_array(x).dtype
+    if (dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype).kind in "biuf":
+        levels = [*map(as_r_reads, levels)]
+    return pd.Series(in_precision_of(x, levels)).tolist()
+
+
 class Factor(Transform):
     """R's `factor`."""
 
-    def __init__(self, x: Any, levels: Any = None, labels: Any = None, ordered: bool | None = None) -> None:
-        self.source, self.x, self.labels = x, plain_array(x), labels
-        self.levels = None if levels is None else pd.Series(in_precision_of(x, levels)).tolist()
+    def __init__(
+        self, x: Any, levels: Any = None, labels: Any = None, exclude: Any = np.nan, ordered: bool | None = None
+    ) -> None:
+        self.source, self.x, self.labels = x, plain_array(as_stored(x)), labels
+        excluded = [] if exclude is None else _as_levels_of(x, exclude)
+        self.excluded, self.keeps_missing = set(excluded), not any(map(pd.isna, excluded))
+        self.levels = None if levels is None else _as_levels_of(x, levels)
         self.ordered = getattr(self.x.dtype, "ordered", False) if ordered is None else ordered
 
     def digest(self) -> Any:
         declared = self.x.categories.tolist() if isinstance(self.x.dtype, pd.CategoricalDtype) else None
-        return distinct_values(self.x), declared
+        return distinct_values(self.x) + [MISSING] * (self.keeps_missing and bool(pd.isna(self.x).any())), declared
 
     def learn(self, digests: list[Any]) -> State:
-        used, declared = {level for found, _ in digests for level in found}, digests[0][1]
+        used, declared = {level for found, _ in digests for level in found} - self.excluded, digests[0][1]
         if self.levels is not None:
             if used and used.isdisjoint(self.levels):
                 raise ValueError(f"none of the levels {self.levels} is among the values {sorted_levels(used)[:10]}")
-            return {"levels": self.levels}
+            stated = [MISSING if pd.isna(level) else level for level in self.levels if level not in self.excluded]
+            return {"levels": [level for level in stated if self.keeps_missing or level != MISSING]}
+        used, last = used - {MISSING}, [MISSING] * (MISSING in used)
         if declared is not None and all(each == declared for _, each in digests):
-            return {"levels": [level for level in declared if level in used]}
+            return {"levels": [level for level in declared if level in used and level != MISSING] + last}
         # Integers reach a function as floats, but name their columns as integers.
         are_whole = all(isinstance(level, float) and level.is_integer() for level in used)
-        return {"levels": sorted_levels([int(level) for level in used] if are_whole else used)}
+        return {"levels": sorted_levels([int(level) for level in used] if are_whole else used) + last}
 
     def apply(self, state: State) -> Any:
         levels = state["levels"]
@@ -107,10 +132,11 @@ class Factor(Transform):
         if len(labels) != len(levels):
             raise ValueError(f"there are {len(labels)} labels for the levels {levels[:10]}")
         # A value that is not among stated levels is missing. A new one keeps its name, for the model to refuse.
-        new = [] if self.levels is not None else sorted_levels(set(distinct_values(self.x)) - set(levels))
+        new = [] if self.levels is not None else sorted_levels({*distinct_values(self.x)} - {*levels} - self.excluded)
         codes, found = pd.factorize(self.x)
         position = {level: code for code, level in enumerate(levels + new)}
-        codes = np.array([position.get(level, -1) for level in pd.Index(found).tolist()] + [-1])[codes]
+        if_missing = position.get(MISSING, -1) if self.keeps_missing else -1
+        codes = np.array([position.get(level, -1) for level in pd.Index(found).tolist()] + [if_missing])[codes]
         return like(_categorical(codes, labels + new, self.ordered), self.source)
 
 
@@ -119,6 +145,13 @@ class OrderedFactor(Factor):
 
     def __init__(self, x: Any, levels: Any = None, labels: Any = None) -> None:
         super().__init__(x, levels, labels, ordered=True)
+
+
+class WithMissingLevel(Factor):
+    """R's `addNA`."""
+
+    def __init__(self, x: Any, ifany: bool = False) -> None:
+        super().__init__(x, exclude=None)
 
 
 class Relevel(Factor):
@@ -142,17 +175,6 @@ class Relevel(Factor):
         if not matches:
             raise ValueError(f"{reference!r} is not one of the levels {levels[:10]}")
         return {"levels": [matches[0], *(level for level in levels if level != matches[0])]}
-
-
-def as_r_prints(level: Any) -> str:
-    if isinstance(level, bool):
-        return str(level).upper()
-    return f"{level:.15g}" if isinstance(level, float) else str(level)
-
-
-def as_character(x: Any) -> Any:
-    codes, found = pd.factorize(plain_array(x))
-    return like(np.array([*map(as_r_prints, pd.Index(found).tolist()), None], dtype=object)[codes], x)
 
 
 def interaction(*columns: Any, sep: str = ".", drop: bool = True) -> Any:

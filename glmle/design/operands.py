@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.design.table import Table, copies_on_write, library_of
-from glmle.design.values import LARGEST_EXACT, as_days, as_floats, distinct_values, is_time, plain_array
+from glmle.design.values import as_days, as_floats, distinct_values, has_large_integers, is_time, plain_array
 from glmle.errors import DataError
 
 # How an expression sees its columns. Each way is tried if the one before it does not serve.
@@ -45,12 +45,11 @@ def _has_missing(values: Any) -> bool:
 
 
 def _integers(values: Any, way: str) -> Any:
-    floats = as_floats(values)
-    if values.dtype.itemsize == 8 and np.fmax.reduce(np.abs(floats), axis=None, initial=0) >= LARGEST_EXACT:
+    if has_large_integers(values):
         # Python's own integers neither round nor wrap.
         return values.astype(object) if isinstance(values, np.ndarray) else values.to_numpy(object, na_value=np.nan)
     if way == FLOATS:
-        return floats
+        return as_floats(values)
     return values.astype("Int64") if _has_missing(values) else np.asarray(values, dtype=np.int64)
 
 

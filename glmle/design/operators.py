@@ -5,13 +5,15 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.values import LARGEST_EXACT, as_floats, is_time, plain_array
+from glmle.design.dates import days_of, is_one_time, is_time_column
+from glmle.design.values import LARGEST_EXACT, as_floats, as_r_reads, has_large_integers, is_time, plain_array
 
 # While this holds a list, it collects the two sides of each comparison.
 COMPARED: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("compared", default=None)
@@ -89,7 +91,7 @@ def choose(test: Any, yes: Any, no: Any) -> Any:
     branches = [plain_array(each) for each in (yes, no)]
     # NA is a float, but takes the kind of the other branch.
     kinds = {"M" if is_time(each) else each.dtype.kind for each in branches if each.ndim or not pd.isna(each)}
-    if kinds <= set("biuf"):
+    if kinds <= set("biuf") and not any(map(has_large_integers, branches)):
         gaps = (true == false).any() or any(pd.isna(each).any() for each in branches if each.ndim or pd.isna(each))
         if not gaps and all(isinstance(each, np.ndarray) for each in branches):
             return like(np.where(true, *branches), test, yes, no)
@@ -104,9 +106,28 @@ def choose(test: Any, yes: Any, no: Any) -> Any:
     return like(np.where(true, objects[0], np.where(false, objects[1], None)), test, yes, no)
 
 
+def _stored_as(column: Any) -> Any:
+    return getattr(column, "__dict__", {}).get("stored_as")
+
+
+def keeping_precision(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """A call that only picks values or changes their signs, so that those of float32 columns still compare as such."""
+    result = function(*arguments, **keywords)
+    sources = [getattr(function, "__self__", None), *arguments, *keywords.values()]
+    precisions = {str(_stored_as(each)) for each in sources if is_column(each) and each.dtype.kind != "b"}
+    if len(precisions) == 1 and "None" not in precisions and isinstance(result, pd.Series) and result.dtype == float:
+        vars(result)["stored_as"] = np.dtype(*precisions)
+    return result
+
+
+def as_stored(column: Any) -> Any:
+    """A float32 column with any number that was put among its values, as by `pmin(x, 0.3)`, rounded as they are."""
+    return in_precision_of(column, column)
+
+
 def in_precision_of(column: Any, other: Any) -> Any:
     """Numbers rounded as a float32 column's were, so that its 0.1 is equal to 0.1."""
-    stored = getattr(column, "__dict__", {}).get("stored_as")
+    stored = _stored_as(column)
     if stored is None or isinstance(other, str | bool) or other is None:
         return other
     values = plain_array(list(other) if isinstance(other, set | frozenset) else other)
@@ -121,13 +142,29 @@ def _note(left: Any, right: Any) -> None:
         compared.append((left, right))
 
 
+def _in_terms_of(column: Any, other: Any) -> Any:
+    """What a factor of numbers or booleans is compared with. R's levels are text, so it names the level 2 as "2"."""
+    dtype = getattr(column, "dtype", None)
+    if not isinstance(dtype, pd.CategoricalDtype) or dtype.categories.dtype.kind not in "biuf":
+        return other
+    return [*map(as_r_reads, other)] if isinstance(other, list) else as_r_reads(other)
+
+
+def _is_time(value: Any) -> bool:
+    return is_one_time(value) or is_time_column(value)
+
+
 def _compare(name: str, left: Any, right: Any) -> Any:
+    are_alike = isinstance(left, pd.Series) and isinstance(right, pd.Series) and left.dtype == right.dtype != object
+    if not are_alike and (_is_time(left) or _is_time(right)):
+        left, right = days_of(left, right), days_of(right, left)
+    left, right = _in_terms_of(right, left), _in_terms_of(left, right)
     _note(left, right)
     if isinstance(left, pd.Series) and left.dtype == np.float64 and type(right) in (int, float):
         # The commonest case, without pandas' overhead.
-        values, limit = left.to_numpy(), in_precision_of(left, right)
+        values, limit = as_stored(left).to_numpy(), in_precision_of(left, right)
         return like(logical(getattr(operator, name)(values, limit), np.isnan(values) | (limit != limit)), left)
-    left, right = in_precision_of(right, left), in_precision_of(left, right)
+    left, right = in_precision_of(right, as_stored(left)), in_precision_of(left, as_stored(right))
     if name in ("eq", "ne") and is_column(left) and is_column(right):
         left, right = _uncategorized(left), _uncategorized(right)
     elif not any(getattr(getattr(each, "dtype", None), "ordered", False) for each in (left, right)):
@@ -151,11 +188,14 @@ def _unless_missing(result: Any, *operands: Any) -> Any:
 
 def is_in(values: Any, table: Any) -> Any:
     """R's `%in%`, to which a missing value is one more value."""
-    members = list(table) if is_column(table) or isinstance(table, list | tuple | set | frozenset | range) else [table]
+    is_many = is_column(table) or isinstance(table, list | tuple | set | frozenset | range | pd.Index)
+    members = _in_terms_of(values, list(table) if is_many else [table])
+    if _is_time(values) or (members and is_one_time(members[0])):
+        values, members = days_of(values), list(days_of(members, values))
     _note(values, members)
     if not is_column(values):
         return values in members
-    column = pd.Series(values)
+    column = pd.Series(as_stored(values))
     found = column.isin(in_precision_of(values, members)).to_numpy(dtype=bool)
     return like(np.where(column.isna(), any(map(pd.isna, members)), found), values)
 
@@ -173,9 +213,12 @@ def _comparing(owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
         column = arguments[0] if arguments else None
         others = (in_precision_of(column, each) for each in arguments[1:])
         return method(*arguments[:1], *others, **{k: in_precision_of(column, v) for k, v in keywords.items()})
+    if is_time_column(owner) and name == "isin":
+        return _contains(owner, *arguments, *keywords.values())
     for other in arguments[: 2 if name == "between" else 1]:
         _note(owner, other)
     arguments = tuple(in_precision_of(owner, each) for each in arguments)
+    method = getattr(as_stored(owner), name)
     result = method(*arguments, **{key: in_precision_of(owner, each) for key, each in keywords.items()})
     return _unless_missing(result, owner, *(each for each in arguments if name != "isin"))
 
@@ -185,8 +228,14 @@ def _range(first: Any, last: Any) -> Array:
     return first + step * np.arange(int(abs(last - first) + 1e-10) + 1)
 
 
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, pd.Series) and value.dtype.kind in "iuf")
+
+
 def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
     def compute(*operands: Any) -> Any:
+        if any(map(is_one_time, operands)) and any(map(_is_numeric, operands)):
+            operands = tuple(map(days_of, operands))
         result = function(*map(counted, operands))
         if is_column(result) and result.dtype == object and (numbers := floated(result)) is not result:
             # Large integers are Python's own only for as long as floats would round them.
@@ -209,7 +258,8 @@ def _on_floats(function: Callable[..., Any], *arguments: Any, **keywords: Any) -
 OPERATORS: dict[str, Any] = {
     "_add": _arithmetic(operator.add),
     "_subtract": _arithmetic(operator.sub),
-    "_negate": _arithmetic(operator.neg),
+    "_negate": partial(keeping_precision, _arithmetic(operator.neg)),
+    "_keeping_precision": keeping_precision,
     "_remainder": _arithmetic(_remainder),
     "_quotient": _arithmetic(operator.floordiv),
     "_on_floats": _on_floats,

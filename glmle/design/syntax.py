@@ -55,6 +55,10 @@ class Syntax(NamedTuple):
     # The keys of its summaries of a column.
     summaries: tuple[str, ...]
     compares: bool
+    # The functions whose result it takes a subscript of.
+    subscripted: frozenset[str]
+    # For each name, the summaries that each of its uses is part of.
+    places: dict[Any, list[tuple[str, ...]]]
 
 
 def numbered(name: str, counts: Counter[str]) -> str:
@@ -105,6 +109,7 @@ class _Rewriter(ast.NodeTransformer):
         self.names: dict[str, Any] = {}
         self.calls: dict[str, str] = {}
         self.keys: dict[str, str] = {}
+        self.places: dict[Any, list[tuple[str, ...]]] = {}
         self.steps: list[Step] = []
         self.operands: set[str] = set()
         self.summaries: list[str] = []
@@ -135,8 +140,9 @@ class _Rewriter(ast.NodeTransformer):
         self.repeats |= isinstance(node, _REPEATED)
         visited = super().visit(node)
         self.within, self.repeats = outside
-        if kind == "function":
-            self.keys[visited.func.id] = key
+        if kind == "function" and name != "_is_in":
+            # Its own call is the last that the visit added.
+            self.keys[next(reversed(self.calls))] = key
         if not is_summary:
             return visited
         return _call("_summary", ast.Constant(key), ast.Lambda(ast.arguments([], [], None, [], [], None, []), visited))
@@ -158,6 +164,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         self.names[node.id] = self.name(node.id)
+        self.places.setdefault(self.name(node.id), []).append(self.within)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -181,6 +188,8 @@ class _Rewriter(ast.NodeTransformer):
             self.compares = True
             node.args = [function.value, ast.Constant(name), *node.args]
             function = ast.Name("_comparing", ast.Load())
+        if self.name(name) in vocabulary.KEEPS_VALUES:
+            function, node.args = ast.Name("_keeping_precision", ast.Load()), [function, *node.args]
         node.func = function
         return node
 
@@ -281,6 +290,7 @@ def _analyse(node: ast.expr, aliases: dict[str, Any], paths: tuple[str, ...]) ->
     bound = {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
     bound |= {x.arg for x in ast.walk(node) if isinstance(x, ast.arg)}
     smooth = {aliases.get(identifier, identifier) for identifier in _smooth_names(node)}
+    subscripted = frozenset(_called(x.value)[1] for x in ast.walk(node) if isinstance(x, ast.Subscript))
     rewriter, of_contrast = _Rewriter(aliases), _Rewriter(aliases)
     node = rewriter.visit(node)
     if rest is not None:
@@ -301,4 +311,6 @@ def _analyse(node: ast.expr, aliases: dict[str, Any], paths: tuple[str, ...]) ->
         stepwise=frozenset(rewriter.names.values()) - smooth,
         summaries=tuple(rewriter.summaries),
         compares=rewriter.compares,
+        subscripted=subscripted,
+        places=rewriter.places,
     )

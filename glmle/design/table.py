@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmle.arrays import Array
 from glmle.design.rows import block_slices
-from glmle.design.values import with_usual_dtype
+from glmle.design.values import LARGEST_EXACT, plain_array, with_usual_dtype
 from glmle.design.watch import Watch
 from glmle.errors import DataError
 from glmle.parallel import thread_map
@@ -46,6 +46,21 @@ def columns_of(matrix: Array) -> Array:
 
     thread_map(transpose, block_slices(len(matrix), 8192))
     return columns
+
+
+def _frame_of(data: Any) -> pd.DataFrame:
+    """From a dict of columns or of one row's values, or from a structured array."""
+    columns = data if isinstance(data, Mapping) else {}
+    is_one_row = isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in columns.values())
+    try:
+        frame = pd.DataFrame(data, index=[0] if is_one_row else None, copy=True)
+    except ValueError as error:
+        raise DataError(f"The data do not form a table: {error}.") from error
+    for name, values in columns.items():
+        # pandas makes floats of integers that have a gap among them.
+        if isinstance(values, list | tuple) and frame[name].dtype == float and frame[name].abs().max() >= LARGEST_EXACT:
+            frame[name] = plain_array(np.array(values, dtype=object))
+    return frame
 
 
 def _is_read_in_place(values: Any) -> bool:
@@ -84,11 +99,12 @@ class Table:
         if isinstance(data, pd.Series):
             data = data.to_frame().T.infer_objects()
         elif isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
-            scalars = isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
-            try:
-                data = pd.DataFrame(data, index=[0] if scalars else None, copy=True)
-            except ValueError as error:
-                raise DataError(f"The data do not form a table: {error}.") from error
+            data = _frame_of(data)
+        elif isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+            names = dict.fromkeys(name for row in data for name in row)
+            data = _frame_of({name: [row.get(name) for row in data] for name in names})
+        elif library_of(data) == "pyarrow" and hasattr(data, "column_names"):
+            data = data.to_pandas(types_mapper=pd.ArrowDtype)
         else:
             raise DataError(f"The data must be a pandas or polars DataFrame or a dict, not {type(data).__name__}.")
         return cls.of(data)

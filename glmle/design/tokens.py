@@ -12,7 +12,7 @@ from glmle.errors import DataError
 _NAME = r"(?:[A-Za-z_]|\.(?!\d)|[^\x00-\x7f\s])(?:[\w.]|[^\x00-\x7f\s])*"
 _TOKEN = re.compile(
     rf"""
-    (?P<space>\s+ | (?:base|stats|splines|survival)::)
+    (?P<space>\s+\#\ [^\n]*\n | \s+ | (?:base|stats|splines|survival)::)
     | (?P<string>[rRbBfFuU]{{0,2}}(?:"(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*'))
     | (?P<quoted>`[^`]+`)
     | (?P<number>0[xXoObB][0-9a-fA-F_]+ | (?:[0-9][0-9_]*\.?[0-9_]* | \.[0-9]+)(?:[eE][-+]?[0-9]+)?[Lj]?)
@@ -22,6 +22,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
+_NOT_NAMES = (".", "...", "not", "None", "True", "False")
 _UNSPACED = {*BRACKETS, *BRACKETS.values(), "=", "$", "@"}
 
 
@@ -111,4 +112,4 @@ def written(column: object) -> str:
     """A column's name as a formula writes it."""
     if not isinstance(column, str) or "`" in column or not column:
         return f"Q({column!r})"
-    return column if re.fullmatch(_NAME, column) and column not in (".", "not") else f"`{column}`"
+    return column if re.fullmatch(_NAME, column) and column not in _NOT_NAMES else f"`{column}`"

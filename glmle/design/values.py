@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -65,6 +66,29 @@ def sorted_levels(levels: Collection[Any]) -> list[Any]:
         return sorted(levels)
     except TypeError:
         return sorted(levels, key=SortAnythingKey)
+
+
+def as_r_prints(level: Any) -> str:
+    if isinstance(level, bool):
+        return str(level).upper()
+    return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def as_r_reads(label: Any) -> Any:
+    """The number or boolean that R prints as this text, if there is one; otherwise the label itself."""
+    if not isinstance(label, str):
+        return label
+    for read in ({"TRUE": True, "FALSE": False}.__getitem__, int, float):
+        with suppress(KeyError, ValueError):
+            return read(label)
+    return label
+
+
+def has_large_integers(values: Any) -> bool:
+    """Whether a NumPy or pandas array holds integers that floats would round."""
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+        return False
+    return bool(np.fmax.reduce(np.abs(as_floats(values)), axis=None, initial=0) >= LARGEST_EXACT)
 
 
 def plain_array(raw: Any) -> Any:

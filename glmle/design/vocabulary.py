@@ -12,7 +12,7 @@ def _words(text: str) -> frozenset[str]:
 # R's names with a dot in them.
 DOTTED = _words(
     "as.factor as.ordered as.numeric as.double as.integer as.logical as.character as.Date is.na is.finite "
-    "contr.treatment contr.sum contr.helmert contr.poly Surv.event Surv.lower Surv.upper"
+    "is.infinite complete.cases contr.treatment contr.sum contr.helmert contr.poly Surv.event Surv.lower Surv.upper"
 )
 
 # Summaries of a whole column. They are computed once, on the fitted data, and reused for new rows.
@@ -22,18 +22,28 @@ SUMMARIES = _REDUCTIONS | {f"nan{name}" for name in _REDUCTIONS} | {"average", "
 
 # A column handed to one of these may be missing without making its row incomplete.
 HANDLES_MISSING = _words(
-    "fillna isna isnull notna notnull isnan nan_to_num isfinite ffill bfill interpolate combine_first is.na is.finite"
+    "fillna isna isnull notna notnull isnan nan_to_num isfinite ffill bfill interpolate combine_first is.na is.finite "
+    "complete.cases"
 )
 # Methods that compare their column with their arguments, and those that choose between values by a condition.
 COMPARING = _words("eq ne lt le gt ge isin between cut digitize")
 CHOOSERS = _words("where mask select clip")
 
+# These give values of their arguments, or those with another sign.
+KEEPS_VALUES = _words("abs absolute fabs pmin pmax minimum maximum fmin fmax ifelse where mask clip fillna replace")
+KEEPS_VALUES |= _words("as.numeric as.double shift")
+
 # These give the position of a category.
 BY_CODE = _words("codes as.numeric as.double as.integer")
+# These order their categories as the rows at hand show them, and learn nothing.
+UNLEARNT_FACTORS = _words("interaction strata C")
+# These give several values, of which R's first is [1] and Python's [0].
+R_VECTORS = _words("c seq quantile range")
 
 # These, like comparisons and //, change in steps and so have no slope.
 STEPWISE = COMPARING | _words(
-    "floor ceil ceiling round rint trunc sign heaviside isna isnull notna notnull isnan isfinite _is_in"
+    "floor ceil ceiling round rint trunc sign heaviside isna isnull notna notnull isnan isfinite _is_in "
+    "signif findInterval xor"
 )
 
 _UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.ufunc) and each.signature is None}

@@ -122,6 +122,10 @@ def upgrade_expression(old: Record, levels: Any = ()) -> Record:
     for k, (key, call) in enumerate(upgrader.functions):
         if f"_call{k}" in scope:
             functions[_name_of(call)] = scope[f"_call{k}"]
+        elif _name_of(call) == "round" and len(call.args) + len(call.keywords) == 2:
+            # A column rounded as NumPy does, which differs from R near a tie.
+            call.args, call.keywords = [*call.args, *(each.value for each in call.keywords)], []
+            call.func = ast.Attribute(ast.Name("np"), "round")
         if (state := old["transforms"].get(f"_call{k}")) is not None:
             if "_degree" in state and f"_call{k}" not in scope and _has_tied_knots(state):
                 # patsy's basis jumps at such a knot, and ours does not.

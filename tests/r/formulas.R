@@ -29,12 +29,19 @@ terms <- c(
   "ifelse(gappy > 5 | ok, 1, 0)", "ifelse(is.na(gappy), 0, gappy)", "pmin(x, gappy, na.rm = TRUE)", "pmax(x, 0, k - 2)",
   "I(2 * k %% 3)", "I(k %/% 2 + -x^2)", "I(2^-k)", "I(k + 1 %in% 1:3)", "I(k %in% 1:2)", "I(gappy %in% c(NA, 5))",
   "I(!k > 2 & ok)", "I(x * !ok)", "I(k & ok)", "I(ok + (k > 2) - (x > 0))", "(k - 1 > 1)", "log(z.1, 2)",
-  "log(z.1, base = 10)", "round(z.1 / 3)", "as.integer(z.1)", "cbind(x, k)", "I(k == 1L | g != 'a')"
+  "log(z.1, base = 10)", "round(z.1 / 3)", "as.integer(z.1)", "cbind(x, k)", "I(k == 1L | g != 'a')",
+  "pnorm(x, k, 2)", "pnorm(x, lower.tail = FALSE, log.p = TRUE)", "plogis(x, 1, 2)", "qnorm(z.1 / 10, k, lower.tail = F)",
+  "qlogis(z.1 / 10, 1, 2)", "dnorm(x, 1, 2)", "round(x, 1)", "round(100 * z.1, -2)", "signif(x, 1)", "lgamma(z.1)",
+  "factorial(k)", "acosh(z.1)", "findInterval(gappy, c(3, 6))", "rowSums(cbind(x, gappy))", "xor(ok, gappy > 5)",
+  "rowMeans(cbind(x, gappy), na.rm = TRUE)", "complete.cases(x, gappy)", "replace(gappy, is.na(gappy), 0)",
+  "paste(g, ok)", "nchar(paste0(g, x))", "substr(paste0(k, toupper(g)), 2, 2)", "grepl('[AB]', g, ignore.case = TRUE)",
+  "addNA(gappy > 5)", "factor(round(gappy / 4), exclude = NULL)", "factor(g, exclude = c('a', NA))",
+  "factor(k, levels = c('2', '1', '3'))", "I(factor(k) == '3')", "I(factor(ok) %in% 'TRUE')"
 )
 columns <- lapply(terms, function(term) suppressWarnings({
   fit <- lm(reformulate(term, "y"), d, subset = id > 2)
   # For new rows R would learn these again, so they are predicted among the old ones.
-  again <- grepl("cut.z|factor|I.scale|interaction", term)
+  again <- grepl("cut.z|factor|I.scale|interaction|addNA", term)
   predicted <- if (again) predict(fit, d)[as.integer(rownames(new))] else predict(fit, new)
   list(term = term, rows = as.integer(rownames(model.frame(fit))) - 1, coefficients = I(unname(coef(fit))),
        levels = I(as.character(unlist(fit$xlevels))), predicted = unname(predicted))

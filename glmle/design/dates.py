@@ -1,0 +1,56 @@
+"""Dates and durations in an expression, however their column stores them."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmle.design.values import as_days, is_duration, is_time, plain_array
+
+DAYS_IN = {"secs": 1 / 86_400, "mins": 1 / 1_440, "hours": 1 / 24, "days": 1, "weeks": 7}
+_DATE, _DURATION = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64
+
+
+def is_time_column(value: Any) -> bool:
+    return getattr(value, "ndim", 0) > 0 and value.dtype.kind in "mMO" and is_time(plain_array(value))
+
+
+def is_one_time(value: Any) -> bool:
+    return isinstance(value, _DATE | _DURATION)
+
+
+def days_of(value: Any, beside: Any = None) -> Any:
+    """Times as days, and numbers as they are. Text, and a date with no zone, are read as the column `beside` is."""
+    if isinstance(value, pd.Series):
+        return pd.Series(as_days(plain_array(value)), index=value.index) if is_time_column(value) else value
+    if np.iterable(value) and not isinstance(value, str):
+        return np.array([days_of(each, beside) for each in value], dtype=float)
+    dtype = beside.dtype if is_time_column(beside) else None
+    if isinstance(value, str) and dtype is not None:
+        value = pd.Timedelta(value) if is_duration(plain_array(beside)) else pd.Timestamp(value)
+    if not is_one_time(value):
+        return value
+    if isinstance(value, _DATE) and (value := pd.Timestamp(value)).tz is None:
+        value = value.tz_localize(getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None))
+    return float(as_days(pd.Series([value]).array)[0])
+
+
+def in_units(days: Any, units: str) -> Any:
+    matches = [length for name, length in DAYS_IN.items() if name.startswith(units)]
+    if len(matches) != 1:
+        raise ValueError(f"units must be one of {', '.join(DAYS_IN)}")
+    return days / matches[0]
+
+
+def difftime(time1: Any, time2: Any, *, units: str = "days") -> Any:
+    return in_units(days_of(time1, time2) - days_of(time2, time1), units)
+
+
+def formatted(x: Any, format_: str = "") -> Any:
+    """R's `format` for a column of dates, and Python's for anything else."""
+    if not is_time_column(x):
+        return format(x, format_)
+    return pd.to_datetime(pd.Series(x).astype(object)).dt.strftime(format_ or "%Y-%m-%d")
