@@ -173,3 +173,16 @@ def test_an_arrow_table_a_list_of_rows_and_a_comment_are_read(data):
 @pytest.mark.parametrize("name", ["None", "True", "..."])
 def test_a_column_may_have_the_name_of_a_literal(data, name):
     assert_allclose(GLM("real ~ .", {"real": data.real, name: data.x}).fit().llf, GLM("real ~ x", data).fit().llf)
+
+
+def test_a_variable_whose_term_is_aliased_has_an_effect_in_a_model_with_a_scale(data):
+    fit = glmle.Normal.from_formula("real ~ x + C(k) + I(copy - 3)", data.assign(copy=data.k)).fit()
+
+    assert_allclose(fit.get_margeff().margeff["x"], fit.params["x"])
+
+
+def test_a_column_called_intercept_and_a_mask_of_numbers_are_refused_by_their_cause(data):
+    with pytest.raises(glmle.DataError, match="column Intercept"):
+        GLM("real ~ Intercept", data.assign(Intercept=data.x))
+    with pytest.raises(glmle.DataError, match="mask == 1"):
+        GLM("real ~ x", data, subset=(data.x > 0) * 1)

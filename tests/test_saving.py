@@ -259,3 +259,23 @@ def test_names_stay_text_in_a_spreadsheet(data):
         risky = [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
         assert {"'=1+1", "'-2", "a;'=b"} <= {*cells}
         assert risky and all(float(cell.rstrip("*")) <= 0 for cell in risky)
+
+
+def test_an_update_of_a_loaded_fit_refuses_what_needs_the_rows_left_out(data):
+    data = data.assign(z=data.z.mask(data.k == 1), weight=1.0 + data.k)
+    design = {"cov_type": "survey", "cov_kwds": {"groups": "firm"}}
+    fit = glmle.Logit.from_formula("binary ~ x + z", data, subset="firm > 3", sampling_weights="weight").fit(**design)
+    loaded, robust = reloaded(fit), {"cov_type": "HC0"}
+    larger = loaded.update(". ~ . + I(x^2)", **robust)
+
+    assert_allclose(larger.bse, fit.update(". ~ . + I(x^2)", **robust).bse)
+    assert loaded.update(". ~ . - z", same_rows=True, **robust).nobs == fit.nobs
+    for change in ({"formula": ". ~ . - z"}, {"subset": "x > 0"}):
+        with pytest.raises(glmle.DataError, match="could bring back"):
+            loaded.update(**change, **robust)
+    for each in (loaded, larger, loaded_from(saved(larger, keep="firm"))):
+        with pytest.raises(glmle.DataError, match="Survey errors need the rows"):
+            each.update(". ~ . + I(x^3)", **design)
+    for groups in (data.firm[::-1], data.firm.to_numpy()):
+        expected = larger.get_robustcov_results("cluster", groups="firm").bse
+        assert_allclose(larger.get_robustcov_results("cluster", groups=groups).bse, expected)

@@ -118,6 +118,8 @@ class Dataset:
     weightless: int = 0
     # Set if the source holds only the fitted rows, as it does in a saved fit.
     extract: Extract | None = None
+    # Set if the source is another fit's extract: which rows of the user's data it has.
+    drawn_from: Array | None = None
     # Once the rows are gone, what the user's functions are checked against.
     probes: dict[str, Probe] = field(default_factory=dict)
     # The answer of `terms_across_rows`, once it is known.
@@ -280,15 +282,27 @@ class Dataset:
         if self.extract is not None:
             return self.extract.fitted
         rows = self.only_part("").reading.table.rows
-        return np.ones(self.size, dtype=bool) if rows is None else np.bincount(rows, minlength=self.source.size) > 0
+        own = np.ones(self.size, dtype=bool) if rows is None else np.bincount(rows, minlength=self.source.size) > 0
+        if self.drawn_from is None:
+            return own
+        fitted = self.drawn_from.copy()
+        fitted[self.drawn_from] = own
+        return fitted
+
+    @property
+    def lacks_rows(self) -> bool:
+        """Whether some rows of the user's data are not in the source, since they were not saved."""
+        held = self.drawn_from if self.extract is None else self.extract.fitted
+        return held is not None and not held.all()
 
     def of_fitted_rows(self, label: str, values: Any) -> Any:
         """The fitted rows' share of one value for each row of the user's data."""
         fitted = self.fitted
-        if self.extract is None:
+        if self.extract is None and self.drawn_from is None:
             return self.source.aligned(label, values)[fitted]
         if isinstance(values, pd.Series) and len(values) == len(fitted):
-            return self.source.aligned(label, values[fitted])
+            by_position = values.index.has_duplicates
+            return self.only_part("").reading.table.aligned(label, values[fitted] if by_position else values)
         return Table(None, pd.RangeIndex(len(fitted))).aligned(label, values)[fitted]
 
     def is_repeated_by(self, table: Table, key: str) -> bool:

@@ -111,6 +111,7 @@ def _with_expressions(dataset: Dataset, predicting: Collection[str], table: Tabl
         recipe=replace(dataset.recipe, variables=variables, subset=None),
         source=None,
         extract=None,
+        drawn_from=None,
         probes=dict(dataset.probes),
         across_rows=dataset.terms_across_rows(),
     )

@@ -238,6 +238,8 @@ def _cached_layout(terms: tuple[tuple[str, ...], ...], kinds: tuple[tuple[str, K
 
 
 def _lay_out(terms: tuple[tuple[str, ...], ...], kinds: tuple[tuple[str, Kind], ...]) -> Layout:
+    if () in terms and ("Intercept",) in terms and dict(kinds)["Intercept"].levels is None:
+        raise DataError("The column Intercept has the name of the model's own. Rename it, or add 0 + to the formula.")
     factors = {name: _StandIn(name, kind) for name, kind in kinds}
     sizes = {name: kind.width if kind.levels is None else len(kind.levels) for name, kind in kinds}
     cells = {term: prod(sizes[name] for name in term) for term in terms}

@@ -240,7 +240,7 @@ class ConstantBlock(Block):
         return coefficients[0] if self.width else np.float64(0)
 
     def rmatvec(self, values: PerRow) -> Array:
-        return np.array([for_each_row(values, self.size).sum()] * self.width)
+        return np.array([for_each_row(values, self.size).sum()] * self.width, dtype=float)
 
     def cross(self, other: Block, weights: PerRow) -> Array:
         return other.rmatvec(weights)[None, :][: self.width]

@@ -27,7 +27,7 @@ def survey_meat(fit: Fit, groups: Any = None, strata: Any = None, fpc: Any = Non
     """
     check_choice("lonely", lonely, LONELY)
     dataset = fit.spec.dataset
-    if dataset.extract is not None and not dataset.fitted.all():
+    if dataset.lacks_rows:
         raise DataError("Survey errors need the rows that the fit left out, and a saved fit lacks them. Fit it again.")
     if groups is None and fit.spec.is_grouped:
         raise DataError(f"cov_type='survey' needs groups=, which may be this fit's own, {dataset.groups_name}.")

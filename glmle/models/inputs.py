@@ -188,6 +188,8 @@ class Inputs:
                 f"subset= must be a condition, a mask or a list of the data's row labels: {error}"
             ) from error
         if len(np.unique(chosen)) < len(chosen):
+            if set(chosen) <= {0, 1}:
+                raise DataError("subset= takes numbers as row labels. For a mask of 0 and 1, write mask == 1.")
             raise DataError("subset= names some rows twice. To repeat rows, use freq_weights=.")
         return np.bincount(chosen, minlength=self.table.size) > 0
 

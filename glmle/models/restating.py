@@ -59,7 +59,27 @@ def restated(
         twin.settings.pop(OWN_LIKELIHOOD, None)
     if keeps_response and twin.endog_names != model.endog_names:
         raise DataError(f"This saved fit reads {model.formula!r} as an earlier release did. Fit the model again.")
+    if data is None and dataset.lacks_rows:
+        twin._spec.dataset.drawn_from = dataset.drawn_from if dataset.extract is None else dataset.extract.fitted
+        if not same_rows:
+            _refuse_wider(dataset, twin._spec.dataset, options or {})
     return twin
+
+
+def _refuse_wider(saved: Dataset, new: Dataset, options: Mapping[str, Any]) -> None:
+    """Refuse a change that could bring back rows which were not saved."""
+    left_out = len(saved.fitted) - saved.size
+    reads_less = not saved.recipe.variables.keys() <= new.recipe.variables.keys()
+    changes_weights = any(name.endswith("weights") for name in options)
+    if (
+        (saved.incomplete and reads_less)
+        or (saved.weightless and changes_weights)
+        or ("subset" in options and left_out > saved.incomplete + saved.weightless)
+    ):
+        raise DataError(
+            f"This change could bring back some of the {left_out} rows that the fit left out, and a saved fit lacks "
+            "them. Pass data= to update(), or same_rows=True to do without them."
+        )
 
 
 def _inputs_like(dataset: Dataset, data: Any, scope: Mapping[str, Any]) -> Inputs:
