@@ -67,6 +67,7 @@ def test_large_identifiers_that_a_function_rounds_are_refused(data):
         "ifelse(first, 0.1, dose) %in% c(0.1, 0.3)",
         "np.maximum(dose, 0.2).between(0.2, 0.3)",
         "dose.fillna(0) <= 0.3",
+        "as.character(dose) == '0.1'",
         "cut(as.numeric(dose), c(0, 0.3, 1), labels = FALSE)",
         "findInterval(dose, c(0.3, 0.7))",
     ],
@@ -100,6 +101,7 @@ STORAGE = {
         ("end - day > 10", [1, 0, np.nan]),
         ("day %in% c('2020-01-08', '2021-01-01')", [0, 1, 0]),
         ("day %in% as.Date(c('2020-01-08', '2021-01-01'))", [0, 1, 0]),
+        ("day > paste0('2020-01-0', nchar(format(end, '%Y')))", [0, 1, np.nan]),
         ("day.isin(['2020-01-08'])", [0, 1, np.nan]),
         ("as.numeric(format(day, '%d'))", [1, 8, np.nan]),
     ],
@@ -109,6 +111,16 @@ def test_dates_mean_the_same_however_they_are_stored(storage, text, expected):
     dated = pd.DataFrame({name: STORAGE[storage](pd.to_datetime(pd.Series(each))) for name, each in columns.items()})
 
     assert_allclose(numbers_of(text, dated), expected)
+
+
+@pytest.mark.parametrize("text", ["month %in% c('2020-06', '2021-01')", "day == '2020-06-01'", "band %in% '(1, 2]'"])
+def test_a_level_that_is_not_text_is_found_as_it_prints(text):
+    days = pd.to_datetime(pd.Series(["2020-05-01", "2020-06-01"]))
+    columns = {"month": days.dt.to_period("M"), "day": days.astype("category"), "band": pd.cut([1, 2], [0, 1, 2])}
+
+    assert_array_equal(numbers_of(text, columns), [0, 1])
+    with pytest.raises(glmle.DataError, match="'soon' is compared with a time"):
+        values_of("day > 'soon'", {"day": days})
 
 
 def test_a_python_date_compares_with_any_column_of_dates(data):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.design.values import as_days, is_duration, is_time, plain_array
+from glmle.errors import DataError
 
 DAYS_IN = {"secs": 1 / 86_400, "mins": 1 / 1_440, "hours": 1 / 24, "days": 1, "weeks": 7}
 _DATE, _DURATION = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64
@@ -22,20 +23,34 @@ def is_one_time(value: Any) -> bool:
     return isinstance(value, _DATE | _DURATION)
 
 
+def is_timed(value: Any) -> bool:
+    return is_one_time(value) or is_time_column(value)
+
+
+def _read_time(text: str, as_duration: bool) -> Any:
+    try:
+        return pd.Timedelta(text) if as_duration else pd.Timestamp(text)
+    except ValueError as error:
+        kind = "a duration such as '60 days'" if as_duration else "a date such as '2020-06-01'"
+        raise DataError(f"The text {text!r} is compared with a time, but is not {kind}.") from error
+
+
 def days_of(value: Any, beside: Any = None) -> Any:
     """Times as days, and numbers as they are. Text, and a date with no zone, are read as the column `beside` is."""
     if isinstance(value, pd.Series):
+        if is_timed(beside) and pd.api.types.infer_dtype(value) == "string":
+            return value.map({text: days_of(text, beside) for text in value.dropna().unique()}).astype(float)
         return pd.Series(as_days(plain_array(value)), index=value.index) if is_time_column(value) else value
     if np.iterable(value) and not isinstance(value, str):
         return np.array([days_of(each, beside) for each in value], dtype=float)
     dtype = beside.dtype if is_time_column(beside) else None
-    if isinstance(value, str) and dtype is not None:
-        value = pd.Timedelta(value) if is_duration(plain_array(beside)) else pd.Timestamp(value)
+    if isinstance(value, str) and is_timed(beside):
+        value = _read_time(value, isinstance(beside, _DURATION) if dtype is None else is_duration(plain_array(beside)))
     if not is_one_time(value):
         return value
-    if isinstance(value, _DATE) and (value := pd.Timestamp(value)).tz is None:
-        value = value.tz_localize(getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None))
-    return float(as_days(pd.Series([value]).array)[0])
+    if isinstance(value, _DATE) and (stamp := pd.Timestamp(value)).tz is None:
+        value = stamp.tz_localize(getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None))
+    return np.nan if value is pd.NaT else float(as_days(pd.Series([value]).array)[0])
 
 
 def in_units(days: Any, units: str) -> Any:

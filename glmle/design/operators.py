@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.dates import days_of, is_one_time, is_time_column
+from glmle.design.dates import days_of, is_one_time, is_time_column, is_timed
 from glmle.design.values import LARGEST_EXACT, as_floats, as_r_reads, has_large_integers, is_time, plain_array
 
 # While this holds a list, it collects the two sides of each comparison.
@@ -113,11 +113,16 @@ def _stored_as(column: Any) -> Any:
 def keeping_precision(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """A call that only picks values or changes their signs, so that those of float32 columns still compare as such."""
     result = function(*arguments, **keywords)
-    sources = [getattr(function, "__self__", None), *arguments, *keywords.values()]
+    sources: list[Any] = [getattr(function, "__self__", None), *arguments, *keywords.values()]
     precisions = {str(_stored_as(each)) for each in sources if is_column(each) and each.dtype.kind != "b"}
     if len(precisions) == 1 and "None" not in precisions and isinstance(result, pd.Series) and result.dtype == float:
-        vars(result)["stored_as"] = np.dtype(*precisions)
+        vars(result)["stored_as"] = np.dtype(precisions.pop())
     return result
+
+
+def as_written(column: Any, number: Any) -> Any:
+    """One of a float32 column's values as the shortest decimal that stands for it."""
+    return number if (stored := _stored_as(column)) is None else float(str(stored.type(number)))
 
 
 def as_stored(column: Any) -> Any:
@@ -143,20 +148,24 @@ def _note(left: Any, right: Any) -> None:
 
 
 def _in_terms_of(column: Any, other: Any) -> Any:
-    """What a factor of numbers or booleans is compared with. R's levels are text, so it names the level 2 as "2"."""
+    """What a factor is compared with. R's levels are text, so it names the level 2 as "2", and a month as "2020-06"."""
     dtype = getattr(column, "dtype", None)
-    if not isinstance(dtype, pd.CategoricalDtype) or dtype.categories.dtype.kind not in "biuf":
+    if not isinstance(dtype, pd.CategoricalDtype | pd.PeriodDtype):
         return other
-    return [*map(as_r_reads, other)] if isinstance(other, list) else as_r_reads(other)
+    levels = pd.Categorical(column).categories
+    named = {} if levels.dtype.kind in "biuf" else dict(zip(levels.astype(str), levels))
 
+    def read(label: Any) -> Any:
+        if not isinstance(label, str):
+            return label
+        return as_r_reads(label) if levels.dtype.kind in "biuf" else named.get(label, label)
 
-def _is_time(value: Any) -> bool:
-    return is_one_time(value) or is_time_column(value)
+    return [*map(read, other)] if isinstance(other, list) else read(other)
 
 
 def _compare(name: str, left: Any, right: Any) -> Any:
     are_alike = isinstance(left, pd.Series) and isinstance(right, pd.Series) and left.dtype == right.dtype != object
-    if not are_alike and (_is_time(left) or _is_time(right)):
+    if not are_alike and (is_timed(left) or is_timed(right)):
         left, right = days_of(left, right), days_of(right, left)
     left, right = _in_terms_of(right, left), _in_terms_of(left, right)
     _note(left, right)
@@ -190,8 +199,8 @@ def is_in(values: Any, table: Any) -> Any:
     """R's `%in%`, to which a missing value is one more value."""
     is_many = is_column(table) or isinstance(table, list | tuple | set | frozenset | range | pd.Index)
     members = _in_terms_of(values, list(table) if is_many else [table])
-    if _is_time(values) or (members and is_one_time(members[0])):
-        values, members = days_of(values), list(days_of(members, values))
+    if is_timed(values) or (members and is_one_time(members[0])):
+        values, members = days_of(values, members[0] if members else None), list(days_of(members, values))
     _note(values, members)
     if not is_column(values):
         return values in members
@@ -213,7 +222,7 @@ def _comparing(owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
         column = arguments[0] if arguments else None
         others = (in_precision_of(column, each) for each in arguments[1:])
         return method(*arguments[:1], *others, **{k: in_precision_of(column, v) for k, v in keywords.items()})
-    if is_time_column(owner) and name == "isin":
+    if name == "isin" and (is_time_column(owner) or isinstance(owner.dtype, pd.PeriodDtype)):
         return _contains(owner, *arguments, *keywords.values())
     for other in arguments[: 2 if name == "between" else 1]:
         _note(owner, other)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmle.design.operators import like
+from glmle.design.operators import as_written, like
 from glmle.design.values import as_r_prints, plain_array
 
 
@@ -18,7 +18,7 @@ def _by_label(x: Any, function: Callable[[str], Any], missing: Any = None, dtype
     if not np.ndim(x):
         return function(as_r_prints(x))
     codes, found = pd.factorize(plain_array(x))
-    results = [function(as_r_prints(label)) for label in pd.Index(found).tolist()]
+    results = [function(as_r_prints(as_written(x, label))) for label in pd.Index(found).tolist()]
     return like(np.array([*results, missing], dtype=dtype)[codes], x)
 
 
