@@ -95,10 +95,9 @@ def _droppable(fit: Fit) -> list[Term]:
     return [term for term in terms if not any(other.contains(term) for other in terms)]
 
 
-def drop1(fit: Fit, restater: Restater, test: str, k: float, terms: list[Term] | None = None) -> pd.DataFrame:
-    terms = _droppable(fit) if terms is None else terms
+def drop1(fit: Fit, restater: Restater, test: str, k: float) -> pd.DataFrame:
     with fit.spec.dataset.one_check():
-        changes = {term.name: (_without(fit, restater, [term]), Submodel.of(fit)) for term in terms}
+        changes = {term.name: (_without(fit, restater, [term]), Submodel.of(fit)) for term in _droppable(fit)}
         return ratio_tests.single_terms(fit, changes, test, k)
 
 
@@ -197,7 +196,9 @@ def _best_move(
     """The change that lowers AIC most, with the terms that it leaves. A wholly aliased term goes first."""
     terms = list(restater.formula.right.terms)
     drops = [(f"- {term.name}", [each for each in terms if not _is(term, each)]) for term in droppable]
-    table = drop1(fit, restater, "chi2", k, droppable)
+    # Unlike drop1, a move also takes the term out of any equation that follows the formula, as a first stage does.
+    changes = {name: (Submodel.of(restater.restated(left).fit()), Submodel.of(fit)) for name, left in drops}
+    table = ratio_tests.single_terms(fit, changes, "chi2", k)
     if len(aliased := np.flatnonzero(table["df"] == 0)):
         return drops[aliased[-1]]
     additions = _additions(fit, restater, addable, "chi2", k)
