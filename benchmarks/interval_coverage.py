@@ -1,10 +1,11 @@
 """How often 95% intervals cover the truth, in 2,000 seeded samples of each model.
 
-python benchmarks/interval_coverage.py
+python benchmarks/interval_coverage.py [model ...]
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -121,14 +122,58 @@ def censored_gamma(rng: np.random.Generator) -> Intervals:
     yield "Wald, log_shape", wald(result, "log_shape"), np.log(3)
 
 
+# A panel of 200 groups of 2 to 8 rows, with one regressor that varies within groups and one that does not.
+GROUPS, SD = 200, 0.8
+_panel = np.random.default_rng(1)
+UNIT = np.repeat(np.arange(GROUPS), _panel.integers(2, 9, GROUPS))
+PANEL = pd.DataFrame({"unit": UNIT, "x": _panel.normal(size=len(UNIT)), "d": (_panel.random(GROUPS) < 0.4)[UNIT]})
+PANEL_ETA = (INTERCEPT + SLOPE * PANEL.x + SHIFT * PANEL.d).to_numpy()
+
+
+def _with_intercept(rng: np.random.Generator, cls: Any, draw: Callable[[Any], Any]) -> Any:
+    y = draw(PANEL_ETA + rng.normal(0, SD, GROUPS)[UNIT])
+    return cls.from_formula("y ~ x + d + (1 | unit)", PANEL.assign(y=y)).fit()
+
+
+def _panel_intervals(result: Any) -> Intervals:
+    yield "Wald, slope", wald(result), SLOPE
+    yield "Wald, group-level factor", wald(result, "d[T.True]"), SHIFT
+    yield "Wald, log_sd", wald(result, "log_sd"), np.log(SD)
+
+
+def random_probit(rng: np.random.Generator) -> Intervals:
+    result, width = _with_intercept(rng, glmle.Probit, lambda eta: rng.normal(eta) > 0), np.hypot(1, SD)
+    yield from _panel_intervals(result)
+    yield "intraclass correlation", result.natural_params.loc["icc", ["lower", "upper"]], (SD / width) ** 2
+    yield "marginal effect, slope", effect(result), SLOPE / width * stats.norm.pdf(PANEL_ETA / width).mean()
+
+
+def random_poisson(rng: np.random.Generator) -> Intervals:
+    result = _with_intercept(rng, glmle.Poisson, lambda eta: rng.poisson(np.exp(eta)))
+    yield from _panel_intervals(result)
+    yield "robust, slope", wald(result.get_robustcov_results("robust")), SLOPE
+
+
+def random_tobit(rng: np.random.Generator) -> Intervals:
+    yield from _panel_intervals(_with_intercept(rng, glmle.Tobit, lambda eta: np.maximum(rng.normal(eta), 0)))
+
+
+def random_ordered(rng: np.random.Generator) -> Intervals:
+    result = _with_intercept(rng, glmle.Ordered, lambda eta: np.digitize(rng.logistic(eta), [-1, 0, 1.5]))
+    yield from _panel_intervals(result)
+
+
 MODELS: list[Callable[[np.random.Generator], Intervals]] = [
     logit, probit, poisson, negative_binomial, gamma_glm, tobit, weibull, censored_gamma,
+    random_probit, random_poisson, random_tobit, random_ordered,
 ]  # fmt: skip
 
 
 def main() -> None:
     print("| Model | Interval | Coverage, % |\n|---|---|---|")
     for seed, model in enumerate(MODELS, start=1):
+        if sys.argv[1:] and model.__name__ not in sys.argv[1:]:
+            continue
         rng = np.random.default_rng(seed)
         hits = [{name: min(ends) <= truth <= max(ends) for name, ends, truth in model(rng)} for _ in range(SAMPLES)]
         for name, share in pd.DataFrame(hits).mean().items():

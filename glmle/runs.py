@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -38,6 +38,11 @@ class Runs:
             sums = np.dot(values.reshape(-1, self.common_size), np.ones(self.common_size))
             return sums.reshape(*values.shape[:-1], self.count)
         return np.add.reduceat(values, self.starts, axis=-1)
+
+    def product(self, table: Array) -> Array:
+        if not 1 < self.common_size <= 32:
+            return np.multiply.reduceat(table, self.starts, axis=-1)
+        return reduce(np.multiply, table.reshape(-1, self.common_size).T).reshape(*table.shape[:-1], self.count)
 
     def spread(self, values: Array) -> Array:
         """Each group's value in each of its rows."""

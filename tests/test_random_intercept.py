@@ -86,6 +86,16 @@ def test_the_icc_is_the_intercepts_share_of_the_latent_variance(name):
     assert 0 < fit.natural_params.loc["icc", "lower"] < fit.icc < fit.natural_params.loc["icc", "upper"] < 1
 
 
+@pytest.mark.parametrize("name", ["random_poisson", "random_negative_binomial"])
+def test_the_icc_of_counts_is_that_of_the_counts_themselves(name):
+    fit = build_grouped(name, make_panel()).fit()
+    mean, growth = fit.predict(), np.exp(np.exp(2 * fit.params["log_sd"]))
+    between, within = mean**2 * (growth - 1), mean + mean**2 * growth / np.exp(fit.params.get("log_theta", np.inf))
+
+    assert_allclose(fit.predict(which="icc"), between / (between + within), rtol=1e-8)
+    assert fit.icc == pytest.approx(fit.margins(which="icc").summary_frame()["estimate"].item())
+
+
 def test_predictions_and_effects_average_over_the_intercept():
     data = make_panel(sd=3)
     probit = glmle.Probit.from_formula("binary ~ x + (1 | id)", data).fit()

@@ -214,14 +214,23 @@ class Block:
             products += picked if part.multiplier is None else picked * part.multiplier[rows, None]
         return products
 
-    def dense(self, rows: slice | Array = slice(None)) -> Array:
-        """X itself, or some of its rows."""
-        stack = self.stack[:, rows]
-        matrix = np.zeros((self.width, stack.shape[1]))
-        matrix[self.positions] = stack
+    def combined(self, matrix: Any, rows: slice | Array) -> Array:
+        """M X[rows], for a sparse M."""
+        products = np.zeros((matrix.shape[0], self.width), dtype=matrix.dtype)
+        products[:, as_run(self.positions)] = matrix @ self.stack[:, rows].T
         for part in self.coded:
-            columns = _as_array(part.coding[part.codes[rows]]).T
-            matrix[part.positions] = columns if part.multiplier is None else columns * part.multiplier[rows]
+            codes = part.codes[rows]
+            values = for_each_row(take_rows(part.times(1.0), rows), len(codes))
+            cells = sparse.csr_array((values, codes, np.arange(len(codes) + 1)), (len(codes), part.coding.shape[0]))
+            products[:, as_run(part.positions)] = (matrix @ (cells @ sparse.csr_array(part.coding))).toarray()
+        return products
+
+    def dense(self) -> Array:
+        """X itself."""
+        matrix = np.zeros((self.width, self.size))
+        matrix[self.positions] = self.stack
+        for part in self.coded:
+            matrix[part.positions] = part.times(_as_array(part.coding[part.codes]).T)
         return matrix.T
 
 

@@ -98,11 +98,10 @@ class Rows:
         # A row has a second derivative for each pair of predictors.
         held = max(numeric, len(self.designs) ** 2 // 4, 1)
         # Each block returns a width-by-width matrix, so wide factors call for longer blocks.
-        rows_each = max(min(BLOCK_ROWS, BLOCK_VALUES // held), (width - numeric) ** 2 // 8, 1024)
-        if GROUP in self.response and self.size:
-            slices = self.runs.slices(block_slices(self.size, min(BLOCK_GROUPED_ROWS, BLOCK_VALUES // max(width, 1))))
-        else:
-            slices = block_slices(self.size, rows_each)
+        longest = BLOCK_GROUPED_ROWS if GROUP in self.response else BLOCK_ROWS
+        slices = block_slices(self.size, max(min(longest, BLOCK_VALUES // held), (width - numeric) ** 2 // 8, 1024))
+        if GROUP in self.response and len(slices) > 1:
+            slices = self.runs.slices(slices)
         return None if len(slices) == 1 else [self.take(rows) for rows in slices]
 
     @property

@@ -69,15 +69,18 @@ class Conditional(Grouped):
         logit, shortfall, variance = self._shifted(groups, np.broadcast_to(etas[0], runs.size))
         p, row_variance = groups.prepared["y"] - logit.slope, -logit.curvature
         angles, period = _angles(groups, shortfall, variance)
-        turns = np.exp(1j * angles)
-        moves = turns - 1 if angles.shape[1] == 1 else runs.spread(turns - 1)
+        moves = np.expm1(1j * angles)
+        moves = moves if angles.shape[1] == 1 else runs.spread(moves)
+        # Each row's characteristic function.
         factors = 1 + p * moves
-        terms = np.multiply.reduceat(factors if groups.times is None else factors**groups.times, runs.starts, axis=1)
-        terms *= np.exp(-1j * angles * groups.successes)
+        terms = runs.product(factors if groups.times is None else factors**groups.times)
+        terms = terms * _unwound(angles, period, groups.successes)
         total = terms.real.sum(axis=0)
-        shares = terms / total
-        # What each angle adds to a row's chance.
-        lifts = row_variance * moves / factors
+        shares = terms * (1 / total)
+        # What each angle adds to a row's chance: row_variance * moves / factors, without a complex division.
+        ratios, lifts = row_variance / (1 + 2 * moves.real * row_variance), np.empty_like(factors)
+        np.multiply(ratios, moves.real * (1 - 2 * p), out=lifts.real)
+        np.multiply(ratios, moves.imag, out=lifts.imag)
         weighted = runs.spread(shares) * lifts
         lift = weighted.real.sum(axis=0)
 
@@ -123,3 +126,10 @@ def _angles(groups: _Groups, shortfall: Array, variance: Array) -> tuple[Array, 
     count = needed.max()
     period = 2 * (count if half_period.max() <= count else np.maximum(half_period, count))
     return (2 * np.arange(count)[:, None] + 1) * np.pi / period, period
+
+
+def _unwound(angles: Array, period: PerRow, successes: Array) -> Array:
+    """exp(-i * angle * successes), from a table where the groups share their angles."""
+    if np.ndim(period):
+        return np.exp(-1j * angles * successes)
+    return np.exp(-1j * angles * np.arange(2 * period)).take(np.intp(successes % (2 * period)), axis=1)

@@ -32,6 +32,8 @@ class Population:
 
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
         law = self.law
+        if which == "icc":
+            return self.correlation(etas)
         if which in ("median", "quantile") and etas[-1] > -FAR:
             return self._quantile(which, etas, setting)
         if which not in GIVEN or etas[-1] <= -FAR:
@@ -45,7 +47,7 @@ class Population:
 
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
         law = self.law
-        if which in ("median", "quantile", *GIVEN):
+        if which in ("icc", "median", "quantile", *GIVEN):
             return None
         rule, total = self._rule(lambda at, rows: law.quantity(which, at, rows), etas, setting), None
         for intercept, weight in rule:
@@ -54,6 +56,26 @@ class Population:
             term = shifted(at, intercept) * weight
             total = term if total is None else total + term
         return total
+
+    @property
+    def has_correlation(self) -> bool:
+        law, etas = self.law, [0.0] * len(self.law.predictors)
+        # A continuous family's variance is that of a row of unit weight.
+        has_moments = (law.is_discrete or law.family is None) and law.frozen(etas, 1.0) is not None
+        return has_moments or law.latent_variance(etas) is not None
+
+    def correlation(self, etas: Etas) -> PerRow:
+        """Between two rows of a group with these predictors: of their latent responses, or else of their own."""
+        if (within := self.law.latent_variance(etas[:-1])) is not None:
+            return 1 / (1 + within * np.exp(-2 * etas[-1]))
+
+        def moments(at: Etas, _: Setting) -> tuple[PerRow, ...]:
+            mean, variance = self.law.frozen(at, 1.0).stats()
+            return mean, mean**2, variance
+
+        mean, square, within = self.average(moments, etas, {})
+        between = np.maximum(square - mean**2, 0)
+        return between / (between + within)
 
     def average(self, function: Function, etas: Etas, setting: Setting) -> Any:
         """The mean over the intercept of `function(etas, setting)`, which gives an array or a tuple of them."""

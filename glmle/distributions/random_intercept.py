@@ -33,6 +33,7 @@ class RandomIntercept(Grouped):
         self.takes_exposure, self.without_intercept = inner.takes_exposure, inner.without_intercept
         self.degeneracy, self.out_of_reach = inner.degeneracy, (self.last, TOO_WIDE)
         self.population = Population(inner)
+        self.quantities += ("icc",) * (self.population.has_correlation and not self.outcomes)
 
     @property
     def name(self) -> str:
@@ -116,10 +117,10 @@ class RandomIntercept(Grouped):
         return self.population.quantity_derivatives(which, etas, setting)
 
     def quantity_needs(self, which: str) -> tuple[str, ...]:
-        return self.inner.quantity_needs(which)
+        return () if which == "icc" else self.inner.quantity_needs(which)
 
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
-        return self.inner.quantity_range(which, setting)
+        return (0.0, 1.0) if which == "icc" else self.inner.quantity_range(which, setting)
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
         if kind != "response":
@@ -134,7 +135,7 @@ class RandomIntercept(Grouped):
         # The law's own "sd", or "sigma", is that within a group.
         found = {"sd_within" if name == "sd" else name: each for name, each in found.items()}
         found["sd"] = np.exp(etas[-1]), (self.last,), (0.0, np.inf)
-        if (within := self.inner.latent_variance(etas[:-1])) is not None:
+        if self.inner.latent_variance(etas[:-1]) is not None:
             spreads = tuple(a for a, role in enumerate(self.roles) if role == "spread")
-            found["icc"] = 1 / (1 + within * np.exp(-2 * etas[-1])), spreads, (0.0, 1.0)
+            found["icc"] = self.population.correlation(etas), spreads, (0.0, 1.0)
         return found

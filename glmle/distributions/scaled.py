@@ -98,6 +98,10 @@ class Scaled(Distribution):
         inner = self.inner.quantity_derivatives(which, self._standardised(etas), setting)
         return None if inner is None else self._chained(inner, etas)
 
+    def latent_variance(self, etas: Etas) -> PerRow | None:
+        variance = self.inner.latent_variance(etas[:-1])
+        return variance and variance * np.exp(2 * etas[-1])
+
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
         return self.inner.quantity_range(which, setting)
 

@@ -113,3 +113,13 @@ def random_effects(fit: Fit) -> pd.DataFrame:
         return frame.sort_index()
     except TypeError:
         return frame
+
+
+def average_correlation(fit: Fit) -> float:
+    """The intraclass correlation, averaged over the rows that no limit makes certain."""
+    distribution = fit.spec.distribution
+
+    def sums(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
+        return [rows.total(distribution.quantity("icc", etas, {})), rows.total(1.0)]
+
+    return float(np.divide(*fit.likelihood.sum(fit.estimate.theta, sums)))

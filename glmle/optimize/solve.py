@@ -72,8 +72,10 @@ def solve(problem: Problem, request: Request) -> Estimate:
 
 
 def _ascent(likelihood: Likelihood, start: Point, request: Request) -> Newton:
-    size = likelihood.problem.sample.size
-    is_loose = size * max(len(start.theta), 10) >= LARGE_SAMPLE or likelihood.problem.distribution.is_opaque
+    size, distribution = likelihood.problem.sample.size, likelihood.problem.distribution
+    # A row in a group costs as much as ten on their own.
+    work = size * max(len(start.theta), 10) * (10 if distribution.is_grouped else 1)
+    is_loose = work >= LARGE_SAMPLE or distribution.is_opaque
     drift, borrow = LOOSE_DRIFT if is_loose else DRIFT, size >= FEWEST_ROWS_TO_BORROW
     return Newton(likelihood, start, steps_for(likelihood), drift=drift, tol=request.tol, borrow=borrow)
 

@@ -114,12 +114,15 @@ class Measures(Estimates):
     def icc(self) -> float:
         """The intraclass correlation: the random intercept's share of the variance of the latent response.
 
-        `natural_params` has its standard error and interval.
+        Counts and proportions have none, and get its share of their own variance. Where it differs between rows
+        this is the average, whose error ``margins(which="icc")`` has; otherwise `natural_params` has it.
         """
         self._require_random_intercept("an icc")
-        if "icc" not in (natural := self.natural_params).index:
-            raise AttributeError("Only a latent response whose error has one finite variance in all rows gives an icc.")
-        return float(natural.loc["icc", "estimate"])
+        if "icc" in (natural := self.natural_params).index:
+            return float(natural.loc["icc", "estimate"])
+        if "icc" not in self._fit.spec.distribution.quantities:
+            raise AttributeError("Only a response whose variance within a group is finite and known has an icc.")
+        return self._fit.figure("icc", lambda: grouped.average_correlation(self._fit))
 
     def _require_deviance(self, name: str) -> None:
         if self._fit.spec.function or self._fit.spec.own or not self._fit.spec.distribution.has_deviance:

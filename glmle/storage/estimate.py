@@ -32,6 +32,7 @@ STATISTICS = {
     "dispersion": "dispersion",
     "tally": "censoring_counts",
     "groups": "groups",
+    "icc": "icc",
     "certain_count": "predicted_perfectly",
     "llnull_uncertain": "llnull_of_uncertain_rows",
     "penalised_null": "penalised_null_kernel",
