@@ -24,6 +24,9 @@ FEWEST_CELLS_THREADED = 9_000
 
 _this_thread = threading.local()
 
+# Once it has freed a large array, glibc reuses smaller ones instead of mapping each afresh, page by page.
+np.empty(30 << 20, dtype=np.uint8)
+
 
 @cache
 def _blas_libraries(per_thread: bool) -> list[Any]:
@@ -81,8 +84,6 @@ one_blas_thread = _BlasLimit()
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, since threads do not survive a fork."""
-    # Once it has freed a large array, glibc reuses smaller ones instead of mapping each afresh, page by page.
-    np.empty(30 << 20, dtype=np.uint8)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return ThreadPoolExecutor(min(cores, MOST_THREADS), thread_name_prefix="glmle")
 
