@@ -151,6 +151,8 @@ def filled(like: Any, value: Any, size: int) -> Any:
     """A column that holds one value, with the dtype of the column that it replaces where that can hold it."""
     if isinstance(like.dtype, pd.CategoricalDtype) and value in like.categories:
         return pd.Categorical.from_codes(np.full(size, like.categories.get_loc(value)), dtype=like.dtype)
+    if isinstance(value, float) and isinstance(like, np.ndarray) and like.dtype.kind in "fi":
+        return np.full(size, value)
     is_days = isinstance(value, int | float) and is_time(plain_array(like))
     one = like_column(like, np.array([value])) if is_days else plain_array(pd.Series([value]))
     return one[np.zeros(size, dtype=np.intp)]

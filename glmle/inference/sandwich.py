@@ -83,10 +83,19 @@ def newey_west_meat(fit: Fit, maxlags: Any = None) -> Meat:
         blocks = coordinates.load(some)
         each = scores(some, blocks, estimate.etas(fit.spec.distribution, some, blocks, fitted=True))
         matrix = coordinates.joined([(block.dense().T * u).T for block, u in zip(blocks, each)]).T
-        padding = (lags + 1 - (start - first), lags if stop == rows.size else 0)
-        running = np.cumsum(np.pad(matrix, ((0, 0), padding)), axis=1)
-        windows = running[:, lags + 1 :] - running[:, : -lags - 1]
+        padding = (lags - (start - first), lags if stop == rows.size else 0)
+        windows = _moving_totals(np.pad(matrix, ((0, 0), padding)) if any(padding) else matrix, lags + 1)
         return [windows @ windows.T]
 
     (meat,) = add_up(thread_map(of_window_ends, rows.blocks))
     return Meat(meat / (lags + 1), f"HAC (Newey-West, {lags} lags)")
+
+
+def _moving_totals(series: Array, length: int) -> Array:
+    """The sum of each run of so many columns, by doubling, which is quicker than a running sum and never cancels."""
+    if length == 1:
+        return series
+    half = length // 2
+    halves = _moving_totals(series, half)
+    totals = halves[:, :-half] + halves[:, half:]
+    return totals[:, :-1] + series[:, 2 * half :] if length % 2 else totals
