@@ -194,7 +194,7 @@ def test_updating_a_formula(old, change, new):
         ("binary ~ x # z", "# has no meaning"),
         ("binary ~ x z", "operator is missing"),
         ("binary ~ log(x", "lacks a"),
-        ("binary ~ x + (1 | firm)", r"no random terms, such as \(1 \| firm\)"),
+        ("binary ~ x + (x | firm)", r"\(x \| firm\)"),
         ("binary ~ (x > 0 | flag)", "logical or inside I"),
         ("binary ~ x + offset(o, w)", "one argument"),
         ("binary ~ x:offset(o)", "interaction"),

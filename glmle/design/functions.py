@@ -5,18 +5,18 @@ from __future__ import annotations
 import builtins
 import inspect
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import patsy.builtins
-from scipy import special
 
 from glmle.design import dates, factors, splines, transforms
-from glmle.design.operators import as_stored, choose, counted, floated, in_precision_of, is_column, like, logical, truth
+from glmle.design.mathematics import NUMERIC_FUNCTIONS
+from glmle.design.operators import choose, counted, is_column, like, logical, truth
 from glmle.design.texts import TEXT_FUNCTIONS
-from glmle.design.values import LARGEST_EXACT, has_large_integers, is_time, plain_array, real_numbers
+from glmle.design.values import has_large_integers, is_time, plain_array, real_numbers
 from glmle.design.vocabulary import R_VECTORS
 from glmle.errors import DataError, suggestion
 
@@ -39,62 +39,6 @@ def _sequence(from_: Any = 1, to: Any = None, by: Any = None, length_out: int | 
     start, to = (1, start) if to is None else (start, to)
     by = (1 if to >= start else -1) if by is None else by
     return start + by * np.arange(int((to - start) / by + 1e-10) + 1)
-
-
-def _log(x: Any, base: Any = None) -> Any:
-    return np.log(floated(x)) if base is None else np.log(floated(x)) / np.log(base)
-
-
-def _rounded(x: Any, digits: Any) -> Any:
-    """As in R, the nearer of the two candidates as floats measure it, and the even one in a tie."""
-    power = 10.0 ** np.abs(digits)
-    scaled = np.where(digits < 0, x / power, x * power)
-    below, above = (np.where(digits < 0, end * power, end / power) for end in (np.floor(scaled), np.ceil(scaled)))
-    goes_down = (x - below < above - x) | ((x - below == above - x) & (np.floor(scaled) % 2 == 0))
-    return np.where(np.abs(scaled) < LARGEST_EXACT, np.where(goes_down, below, above), x)
-
-
-def _round(x: Any, digits: int | None = None) -> Any:
-    if not is_column(x):
-        return round(x, digits)
-    return like(_rounded(real_numbers(x), digits) if digits else np.round(real_numbers(x)), x)
-
-
-def _significant(x: Any, digits: int = 6) -> Any:
-    numbers = real_numbers(x)
-    places = max(digits, 1) - 1 - np.floor(np.log10(np.abs(numbers)))
-    power = 10.0 ** np.abs(places)
-    rounded = np.where(places < 0, np.round(numbers / power) * power, np.round(numbers * power) / power)
-    return like(np.where(np.isfinite(power), rounded, numbers), x)
-
-
-def _parallel(strict: Callable[..., Any], lenient: Callable[..., Any]) -> Callable[..., Any]:
-    def extreme(*values: Any, na_rm: bool = False) -> Any:
-        result = reduce(lenient if na_rm else strict, map(floated, values))
-        if not any(has_large_integers(plain_array(each)) for each in values):
-            return result
-        rows = zip(*np.broadcast_arrays(*(np.asarray(each, dtype=object) for each in values)))
-        pick = min if strict is np.minimum else max
-        exact = [pick((each for each in row if not pd.isna(each)), default=np.nan) for row in rows]
-        return like(np.where(pd.isna(result), np.nan, np.array(exact, dtype=object)), *values)
-
-    return extreme
-
-
-def _find_interval(x: Any, vec: Any, *, left_open: bool = False) -> Any:
-    numbers, ends = real_numbers(as_stored(x)), real_numbers(in_precision_of(x, vec))
-    if (np.diff(ends) < 0).any():
-        raise ValueError("the cut points must be in rising order")
-    return like(
-        np.where(np.isnan(numbers), np.nan, np.searchsorted(ends, numbers, "left" if left_open else "right")), x
-    )
-
-
-def _by_row(function: Callable[..., Any]) -> Callable[..., Any]:
-    def of_rows(x: Any, na_rm: bool = False) -> Any:
-        return function(pd.DataFrame(real_numbers(x)), axis=1, skipna=na_rm).to_numpy()
-
-    return of_rows
 
 
 def _complete(*columns: Any) -> Any:
@@ -139,71 +83,21 @@ def _as_logical(x: Any) -> Any:
     return like(logical(true, true == false), x)
 
 
-def _probability(cdf: Any, log_cdf: Any, z: Any, lower_tail: bool, log_p: bool) -> Any:
-    """Both laws are symmetric."""
-    return (log_cdf if log_p else cdf)(z if lower_tail else -z)
-
-
-def _pnorm(q: Any, mean: Any = 0, sd: Any = 1, lower_tail: bool = True, log_p: bool = False) -> Any:
-    return _probability(special.ndtr, special.log_ndtr, (floated(q) - mean) / sd, lower_tail, log_p)
-
-
-def _plogis(q: Any, location: Any = 0, scale: Any = 1, lower_tail: bool = True, log_p: bool = False) -> Any:
-    return _probability(special.expit, special.log_expit, (floated(q) - location) / scale, lower_tail, log_p)
-
-
-def _qnorm(p: Any, mean: Any = 0, sd: Any = 1, lower_tail: bool = True) -> Any:
-    return mean + (sd if lower_tail else -sd) * special.ndtri(floated(p))
-
-
-def _qlogis(p: Any, location: Any = 0, scale: Any = 1, lower_tail: bool = True) -> Any:
-    return location + (scale if lower_tail else -scale) * special.logit(floated(p))
-
-
-def _dnorm(x: Any, mean: Any = 0, sd: Any = 1, log: bool = False) -> Any:
-    log_density = -(((floated(x) - mean) / sd) ** 2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
-    return log_density if log else np.exp(log_density)
-
-
 def _replace(x: Any, condition: Any, value: Any) -> Any:
     if plain_array(condition).dtype.kind != "b" or np.ndim(value):
         raise ValueError("it takes a condition and one value. Otherwise use ifelse()")
     return choose(truth(condition)[0], value, x)
 
 
-def _elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: function(floated(x))
-
-
-_NUMPY = ["exp", "sqrt", "log1p", "log2", "log10", "expm1", "floor", "trunc", "sign", "sin", "cos", "tan", "tanh"]
-_OF_ONE_NUMBER = {name: getattr(np, name) for name in [*_NUMPY, "sinh", "cosh"]}
-_OF_ONE_NUMBER |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
-_OF_ONE_NUMBER |= {"ceiling": np.ceil, "gamma": special.gamma, "lgamma": special.gammaln}
-_OF_ONE_NUMBER |= {"factorial": lambda x: special.gamma(x + 1), "lfactorial": lambda x: special.gammaln(x + 1)}
-
 # Each of these treats every row alone, given what it has learnt, and passes on a missing value that it depends on.
 ROW_WISE: dict[str, Any] = {
-    **{name: _elementwise(function) for name, function in _OF_ONE_NUMBER.items()},
+    **NUMERIC_FUNCTIONS,
     **TEXT_FUNCTIONS,
     "I": lambda x: x,
     "C": _inner_factor,
-    "log": _log,
-    "abs": abs,
-    "round": _round,
-    "signif": _significant,
-    "plogis": _plogis,
-    "qlogis": _qlogis,
-    "pnorm": _pnorm,
-    "qnorm": _qnorm,
-    "dnorm": _dnorm,
-    "findInterval": _find_interval,
-    "rowSums": _by_row(pd.DataFrame.sum),
-    "rowMeans": _by_row(pd.DataFrame.mean),
     "xor": _exclusive_or,
     "replace": _replace,
     "ifelse": choose,
-    "pmin": _parallel(np.minimum, np.fmin),
-    "pmax": _parallel(np.maximum, np.fmax),
     "cbind": lambda *columns: np.column_stack([real_numbers(column) for column in columns]),
     "interaction": factors.interaction,
     "strata": factors.interaction,
