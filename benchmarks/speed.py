@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
+import re
 import resource
 import shutil
 import subprocess
@@ -22,7 +23,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from cases import Contender, all_cases
+from cases import all_cases
+from peers import Contender, Gretl
 from shapes import SHAPES, Shape
 
 MEMORY_LIMIT = 18 << 30
@@ -35,12 +37,28 @@ times <- c()
 while (sum(times) < {seconds} || (length(times) < 2 && sum(times) < 3)) {{
   start <- Sys.time(); {timed}; times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
 }}
-cat(min(times))
+cat("\\nbest", min(times))
+"""
+GRETL_TIMER = """
+set verbose off
+open "{file}" --quiet
+{setup}
+list X = {terms}
+matrix times = {{}}
+total = 0
+loop while total < {seconds} || (rows(times) < 2 && total < 3)
+    set stopwatch
+    {command} --quiet
+    times |= $stopwatch
+    total = sum(times)
+endloop
+printf "\\nbest %g\\n", min(times)
 """
 R_LIBRARIES = {
     "feglm": "fixest", "feols": "fixest", "fenegbin": "fixest", "fastglm": "fastglm", "survreg": "survival",
     "flexsurv": "flexsurv", "vcov": "sandwich", "logistf": "logistf", "bs(": "splines",
-    "avg_": "marginaleffects",
+    "avg_": "marginaleffects", "clm(": "ordinal", "hurdle": "pscl", "zeroinfl": "pscl", "betareg": "betareg",
+    "clogit": "survival", "glmer": "lme4", "svy": "survey",
 }  # fmt: skip
 
 
@@ -88,15 +106,30 @@ def time_r(code: str, file: Path, shape: Shape, rscript: str, timeout: float) ->
     setup, timed = (setup, timed) if setup.startswith("m <-") else ("", "; ".join(filter(None, [setup, timed])))
     libraries = "; ".join({f"library({name})" for word, name in R_LIBRARIES.items() if word in setup + timed})
     script = R_TIMER.format(libraries=libraries, file=file, setup=setup, timed=timed, seconds=SECONDS_OF_REPEATS)
+    return time_script([rscript, "-"], script, timeout)
+
+
+def time_gretl(contender: Gretl, file: Path, shape: Shape, timeout: float) -> float | None:
+    if shape.terms or not shutil.which("gretlcli"):
+        return None
+    terms = " ".join("dummify(g)" if name == "g" else name for name in shape.variables)
+    script = GRETL_TIMER.format(file=file, terms=terms, seconds=SECONDS_OF_REPEATS, **contender._asdict())
+    file.with_suffix(".inp").write_text(script)
+    return time_script(["gretlcli", "--batch", "--quiet", str(file.with_suffix(".inp"))], "", timeout)
+
+
+def time_script(command: list[str], script: str, timeout: float) -> float | None:
+    """The time that a program prints as its best."""
     try:
         done = subprocess.run(
-            [rscript, "-"], input=script, capture_output=True, text=True, timeout=timeout, preexec_fn=limit_memory
+            command, input=script, capture_output=True, text=True, timeout=timeout, preexec_fn=limit_memory
         )
     except subprocess.TimeoutExpired:
         return None
-    if done.returncode:
-        print(done.stderr.strip()[-200:], file=sys.stderr)
-    return None if done.returncode else float(done.stdout.split()[-1])
+    best = re.search(r"^best (\S+)", done.stdout, re.MULTILINE)
+    if best is None:
+        print((done.stderr or done.stdout).strip()[-200:], file=sys.stderr)
+    return best and float(best[1])
 
 
 def main() -> None:
@@ -117,10 +150,12 @@ def main() -> None:
             def seconds(
                 contender: Contender, data: pd.DataFrame = data, shape: Shape = shape, file: Path = file
             ) -> float | None:
-                if not isinstance(contender, str):
+                if callable(contender):
                     return time_python(contender, data, shape, options.timeout)
-                if options.rscript and not file.exists():
+                if not file.exists():
                     time_python(lambda *_: write_once(data, file), data, shape, 300)
+                if isinstance(contender, Gretl):
+                    return time_gretl(contender, file, shape, options.timeout)
                 return options.rscript and time_r(contender, file, shape, options.rscript, options.timeout)
 
             for case in group:
