@@ -143,6 +143,9 @@ class Distribution(ABC):
     # Whether a maximum exists whenever `signs` show no separation.
     has_maximum_unless_separated = False
 
+    # Whether the infinities that `at_limit` returns alone decide if a row has become certain.
+    is_certain_only_at_infinity = False
+
     # Whether leverage is weighted by the expected information, as R does for GLMs, and not by the observed.
     leverage_is_expected = False
 
@@ -154,6 +157,9 @@ class Distribution(ABC):
 
     # More values of later predictors from which to search for the highest maximum, by predictor.
     other_levels: Mapping[int, Sequence[float]] = {}
+
+    # The predictors that share rows out between the parts of a mixture. A weak one prompts a search.
+    mixing: tuple[int, ...] = ()
 
     # The limits at which a maximum may lie, though no row's likelihood need rise towards them.
     limits: tuple[DeclaredLimit, ...] = ()

@@ -12,12 +12,13 @@ from scipy import special, stats
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Counterpart, DeclaredLimit, Derivatives, Distribution, Etas, Response, Setting
 from glmle.distributions.binomial import count_bounds
+from glmle.distributions.continuous.incomplete_gamma import log_peak
 from glmle.distributions.family import Family
 from glmle.distributions.links import LINKS, Link
 from glmle.distributions.rowwise import amend, entrywise
 from glmle.errors import DataError
 
-# Sums over j < y are tabulated up to here, since differences of gamma functions cancel when theta is large.
+# Sums over j < y are tabulated up to here, which is quicker than gamma functions.
 LONGEST_TABLE = 10_000
 # A logarithm of the mean beyond which every probability has reached its limit, though nothing overflows.
 REACH = 300.0
@@ -154,17 +155,30 @@ def _rising_sums(y: Array, theta: PerRow) -> Derivatives:
     np.cumsum([np.log1p(j / theta), -share, share * (1 - share)], axis=1, out=tables[:, 1:])
     sums = tables.take(np.minimum(y, length).astype(np.intp), axis=1)
     if (large := y > length).any():
-        count = y[large]
-        first = theta * (special.digamma(count + theta) - special.digamma(theta))
-        second = theta**2 * (special.polygamma(1, count + theta) - special.polygamma(1, theta))
-        value = special.gammaln(count) - special.betaln(count, theta) - count * np.log(theta)
-        sums[:, large] = value, first - count, first + second
+        value, (slope,), (curvature,) = _long_rising_sums(y[large], theta)
+        sums[:, large] = value, slope, curvature
     return Derivatives.univariate(*sums)
 
 
-def _gap_near_poisson(theta: PerRow, share: PerRow) -> PerRow:
-    """theta * (share + log(1 - share)), which cancels when the share is small."""
-    return -theta * share * share * (1 / 2 + share * (1 / 3 + share * (1 / 4 + share / 5)))
+def _long_rising_sums(y: Array, theta: float) -> Derivatives:
+    """The same by Stirling's form of the gamma function, whose leading terms can be subtracted exactly."""
+    total, log_ratio = y + theta, np.log1p(y / theta)
+    share, rest = y / total, theta / total
+    gap = _gap(theta, share, log_ratio)
+    slope = -gap - y * share
+    log_total = Derivatives.univariate(np.log(total), rest, rest * share)
+    return (
+        Derivatives.univariate(y * log_ratio + slope, slope, -gap) + log_peak(theta) - log_peak(total).chain(log_total)
+    )
+
+
+def _gap(theta: PerRow, share: PerRow, log_ratio: PerRow) -> PerRow:
+    """theta * (share - log_ratio), where log_ratio = -log(1 - share). A series takes over before that cancels."""
+
+    def series(theta: PerRow, share: PerRow) -> PerRow:
+        return -theta * share * share * (1 / 2 + share * (1 / 3 + share * (1 / 4 + share / 5)))
+
+    return amend(theta * (share - log_ratio), share < 1e-3, series, theta, share)
 
 
 class NegativeBinomial(Distribution):
@@ -173,7 +187,7 @@ class NegativeBinomial(Distribution):
     predictors = ("mean", "log_theta")
     quantities = ("mean", "pmf")
     poisson = Poisson(LINKS["log"])
-    is_discrete = leverage_is_expected = has_deviance = True
+    is_discrete = is_certain_only_at_infinity = leverage_is_expected = has_deviance = True
     ratio_name = poisson.ratio_name
     limits = (
         DeclaredLimit(
@@ -213,7 +227,7 @@ class NegativeBinomial(Distribution):
         log_ratio, rest = np.log1p(odds), 1 / (1 + odds)
         share = odds * rest
         slope, value = -theta * share, -theta * log_ratio
-        gap, mixed = amend(value - slope, share < 1e-3, _gap_near_poisson, theta, share), slope * share
+        gap, mixed = _gap(theta, share, log_ratio), slope * share
         return Derivatives(value, (slope, gap), (slope * rest, mixed, gap - mixed)), log_ratio, share, rest
 
     def log_mass(self, count: PerRow, etas: Etas) -> Derivatives:

@@ -11,7 +11,7 @@ from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Counterpart, DeclaredLimit, Distribution, Etas, Form, Response, Setting
 from glmle.distributions.counts import CountLaw, chance_of_count, within_reach
 from glmle.distributions.derivatives import Derivatives, log_complement, log_difference, log_sum, log_weighted_sum
-from glmle.distributions.rowwise import amend
+from glmle.distributions.rowwise import amend, entrywise
 
 # Stands for a log_theta of -inf. It leaves room below for a mean that goes to zero faster still.
 LOWEST_LOG_THETA = -50.0
@@ -26,7 +26,7 @@ class Truncated(Distribution):
     """A count law, given that the count exceeds the response's "truncate_left"."""
 
     quantities = ("mean", "latent", "pmf")
-    is_discrete = True
+    is_discrete = is_certain_only_at_infinity = True
 
     def __init__(self, law: CountLaw) -> None:
         self.law, self.predictors, self.ratio_name = law, law.predictors, law.ratio_name
@@ -133,7 +133,8 @@ class Truncated(Distribution):
             def log_mass(count: PerRow, near: Etas) -> Derivatives:
                 return self.log_mass(np.maximum(count, floor + 1), floor, near)
 
-            return chance_of_count(log_mass, etas, setting) * (1.0 * (setting["count"] > floor))
+            chance = chance_of_count(log_mass, etas, setting)
+            return entrywise(lambda entry: np.where(setting["count"] > floor, entry, 0.0), chance)
         near = within_reach(etas)
         return latent + self.law.variance_ratio(near) * self.log_mass(floor + 1, floor, near).exp() * (floor + 1)
 
@@ -171,7 +172,7 @@ class Truncated(Distribution):
 
 def floor_of(setting: Setting) -> PerRow:
     """The highest count that cannot be seen. Where every count can, that is -1."""
-    return np.fmax(np.floor(setting["truncate_left"]), -1.0)
+    return np.maximum(np.floor(setting["truncate_left"]), -1.0)
 
 
 def residual_from(kind: str, y: Array, mean: PerRow, variance: PerRow) -> Array:

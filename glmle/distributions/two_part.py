@@ -15,7 +15,7 @@ from glmle.distributions.continuous import CensoredDistribution
 from glmle.distributions.counts import CountLaw, stated_count, within_reach
 from glmle.distributions.derivatives import Derivatives, log_complement, log_one_minus_exp, log_sum
 from glmle.distributions.links import Link
-from glmle.distributions.rowwise import assemble, entrywise, pick
+from glmle.distributions.rowwise import amend, assemble, entrywise, pick
 from glmle.distributions.truncated import Truncated, residual_from
 
 # The gate's place among the predictors. The base law's first comes before it, and any others after.
@@ -64,6 +64,7 @@ class _Sorted(NamedTuple):
 class TwoPart(Distribution):
     """With a chance that the gate's predictor gives, "y" is drawn from the base law. Otherwise it is zero."""
 
+    is_certain_only_at_infinity = True
     gate_name: str
     # +1 if the link's mean is the chance of passing the gate, and -1 if it is the chance of being stopped.
     direction: int
@@ -301,6 +302,7 @@ class ZeroInflated(TwoPart):
     """The gate adds structural zeros to those of a count law."""
 
     gate_name, direction = "zero", -1
+    mixing, other_levels = (GATE,), {GATE: (-3.0, 1.0)}
 
     def __init__(self, base: CountLaw, link: Link) -> None:
         super().__init__(base, link)
@@ -324,7 +326,13 @@ class ZeroInflated(TwoPart):
 
     def _log_zero(self, etas: Etas) -> Derivatives:
         drawn = self._log_gate(etas[GATE], passed=True) + self._from_base(self.base.log_zero(self._of_base(etas)))
-        return log_sum(self._log_gate(etas[GATE], passed=False), drawn)
+        either = log_sum(self._log_gate(etas[GATE], passed=False), drawn)
+        return amend(either, either.value > -1e-4, self._nearly_certain_zero, etas)
+
+    def _nearly_certain_zero(self, etas: Etas) -> Derivatives:
+        """The sum of the two ways to a zero is then 1 to within rounding, but its complement is a plain product."""
+        positive = log_complement(self.base.log_zero(within_reach(self._of_base(etas))))
+        return log_complement(self._log_gate(etas[GATE], passed=True) + self._from_base(positive))
 
     def guesses(self, response: Response) -> list[PerRow]:
         gate = np.where(response["y"] > 0, self.link.eta(0.12), self.link.eta(0.7))

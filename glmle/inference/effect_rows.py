@@ -124,7 +124,7 @@ class _BlockTotals:
         here = self.here
         return self._through_designs(
             sum(here.score[a] * slope for a, slope in slopes.items()),
-            [sum(here.second(a, b) * slope for a, slope in slopes.items()) for b in range(len(self.slices))],
+            [sum((here.second(a, b) * slope for a, slope in slopes.items()), 0.0) for b in range(len(self.slices))],
         )
 
     def _rate(self, terms: MovingTerms) -> PerRow:

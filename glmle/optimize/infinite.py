@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from glmle.likelihood.forms import are_certain, needed_forms, null_space, with_l
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.limit import Limit, form_terms, predictor_terms
 from glmle.optimize.request import Request
-from glmle.optimize.separation import candidates, cone_sides, escaping
+from glmle.optimize.separation import NEAR, candidates, cone_sides, escaping
 
 Solver = Callable[[Problem, Request], Estimate]
 
@@ -130,38 +130,49 @@ def fading_limit(
     likelihood: Likelihood, theta: Array, value: float, request: Request, solve: Solver
 ) -> Estimate | None:
     """The limit towards which an ascent has levelled off. Not every row gains on the way, so only its height tells."""
-    found = _if_no_lower(likelihood, candidates(likelihood, theta, "fading"), theta, value, request, solve)
-    return found or declared_limit(likelihood, theta, value, request, solve)
+    if found := _if_no_lower(likelihood, candidates(likelihood, theta, "fading"), theta, value, request, solve):
+        return found
+
+    def is_near(limit: DeclaredLimit) -> bool:
+        there = replace(likelihood, problem=likelihood.problem.on(_marked_for(likelihood.problem, limit).map(_escaped)))
+        return abs(there.value(theta) - value) < NEAR * likelihood.problem.sample.mean_weight
+
+    # The candidates have no form in several predictors, which a declared limit may move.
+    near = list(filter(is_near, likelihood.problem.distribution.limits))
+    return declared_limit(likelihood, near, theta, value, request, solve)
 
 
 def declared_limit(
-    likelihood: Likelihood, theta: Array, value: float, request: Request, solve: Solver
+    likelihood: Likelihood, limits: Sequence[DeclaredLimit], theta: Array, value: float, request: Request, solve: Solver
 ) -> Estimate | None:
-    """The first of the distribution's own limits that is at least as high as `value`, the height at theta."""
-    limits = likelihood.problem.distribution.limits
+    """The first of these limits that is at least as high as `value`, the height at theta."""
     return next(filter(None, (_at_declared(likelihood, each, theta, value, request, solve) for each in limits)), None)
 
 
-def _at_declared(
-    likelihood: Likelihood, limit: DeclaredLimit, theta: Array, value: float, request: Request, solve: Solver
-) -> Estimate | None:
-    problem, coordinates, moving = likelihood.problem, likelihood.coordinates, (limit.predictor, *limit.along)
-    distribution, own = problem.distribution, coordinates.slices[limit.predictor]
+def _marked_for(problem: Problem, limit: DeclaredLimit) -> Sample:
+    distribution, moving = problem.distribution, (limit.predictor, *limit.along)
 
     def marked(rows: Rows) -> Rows:
         if not rows.size:
             return rows
-        marks = [
-            limit.side * np.sign(sum(form.get(a, 0.0) for a in moving)) for form in distribution.forms(rows.response)
-        ]
+        forms = distribution.forms(rows.response)
+        marks = [limit.side * np.sign(sum(form.get(a, 0.0) for a in moving)) for form in forms]
         return replace(
             rows,
             limits=[np.where(old == 0, mark, old)[()] for old, mark in zip(rows.limits or [0.0] * len(marks), marks)],
         )
 
+    return problem.sample.map(marked)
+
+
+def _at_declared(
+    likelihood: Likelihood, limit: DeclaredLimit, theta: Array, value: float, request: Request, solve: Solver
+) -> Estimate | None:
+    problem, coordinates = likelihood.problem, likelihood.coordinates
+    own = coordinates.slices[limit.predictor]
     if own.start == own.stop:
         return None
-    tried = problem.sample.map(marked)
+    tried = _marked_for(problem, limit)
     # One pass shows whether the other parameters could make up the loss.
     there = Likelihood(problem.on(tried.map(_escaped)), coordinates).point(theta)
     rest = np.delete(np.arange(len(theta)), own)

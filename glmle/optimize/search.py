@@ -10,6 +10,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import for_each_row
 from glmle.design.rows import Rows
+from glmle.distributions.base import DeclaredLimit
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Point, Problem
 from glmle.optimize.estimate import Estimate
@@ -26,6 +27,8 @@ MOST_STEPS = 36
 FEW_ROWS_EACH = 15
 # An ascent within this many standard errors of a known maximum will end there.
 SAME = 0.5
+# Variances of a logarithm or a logit. At the second, the log-likelihood falls by about 50 within a step of 1.
+WEAK, PINNED = 0.25, 0.01
 
 
 def has_several_maxima(problem: Problem) -> bool:
@@ -38,9 +41,34 @@ def has_several_maxima(problem: Problem) -> bool:
     return is_small and not all(sample.gather(lambda rows: distribution.is_unimodal(rows.response)))
 
 
+def _mean_variance(estimate: Estimate, predictor: int) -> float:
+    """The sampling variance of one predictor, averaged over the rows."""
+    part = estimate.coordinates.slices[predictor]
+    return np.einsum("ij,ij", estimate.inverse_information[part, part], estimate.coordinates.bases[predictor].gram)
+
+
 def is_weak(estimate: Estimate) -> bool:
     """Whether the data say so little about the predictor that a penalty can shape the likelihood."""
-    return not np.einsum("ij,ij", estimate.inverse_information, estimate.coordinates.bases[0].gram) < 0.25
+    return not _mean_variance(estimate, 0) < WEAK
+
+
+def has_weak_mixture(problem: Problem, estimate: Estimate) -> bool:
+    """Whether the data say so little about which rows belong to which part that other answers may do as well."""
+    return any(
+        not np.isfinite(estimate.params[estimate.coordinates.param_slices[a]]).all()
+        or not _mean_variance(estimate, a) * problem.sample.mean_weight < WEAK
+        for a in problem.distribution.mixing
+    )
+
+
+def doubtful_limits(problem: Problem, estimate: Estimate) -> list[DeclaredLimit]:
+    """The distribution's limits, less those in a predictor that a lone maximum pins down."""
+    distribution, weight = problem.distribution, problem.sample.mean_weight
+    return [
+        limit
+        for limit in distribution.limits
+        if distribution.multimodal or not _mean_variance(estimate, limit.predictor) * weight < PINNED
+    ]
 
 
 def highest(likelihood: Likelihood, first: Estimate | None, conclude: Callable[[Point], Estimate]) -> Estimate | None:
@@ -140,7 +168,7 @@ def _other_spreads(scout: Likelihood, found: Array, generator: np.random.Generat
     distribution, coordinates = scout.problem.distribution, scout.coordinates
     for a, levels in distribution.other_levels.items():
         yield from (set_level(scout, found, a, level) for level in levels)
-    for a in spread_predictors(distribution):
+    for a in [*spread_predictors(distribution), *distribution.mixing]:
         basis, part = coordinates.bases[a], coordinates.slices[a]
         varying = np.flatnonzero(basis.kept != scout.problem.columns[a].intercept)
         for j in generator.permutation(varying)[:SUBSETS_CLIMBED]:

@@ -20,7 +20,7 @@ from glmle.optimize.infinite import declared_limit, fading_limit, held_in, solve
 from glmle.optimize.newton import DRIFT, MOST_ITERATIONS, Newton
 from glmle.optimize.pilot import pilot_of
 from glmle.optimize.request import Request, objective_of, starts
-from glmle.optimize.search import has_several_maxima, highest, is_weak
+from glmle.optimize.search import doubtful_limits, has_several_maxima, has_weak_mixture, highest, is_weak
 from glmle.optimize.separation import Scope, candidates, escaping
 from glmle.optimize.stages import in_stages
 from glmle.optimize.start import initial_theta
@@ -60,12 +60,13 @@ def solve(problem: Problem, request: Request) -> Estimate:
     else:
         likelihood = objective_of(problem, problem.coordinates(request.fixed), request)
         estimate = _first_maximum(likelihood, request, pilot, search=several and request.search)
-    if request.search and (several or (request.firth and is_weak(estimate))):
+    if request.search and (several or (request.firth and is_weak(estimate)) or has_weak_mixture(problem, estimate)):
         estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request)) or estimate
     if request.search and problem.distribution.degeneracy and estimate.limit is None:
         estimate = looking_outwards(likelihood, estimate, request, partial(solve, problem))
     if request.search and problem.distribution.limits and estimate.limit is None:
-        estimate = declared_limit(likelihood, estimate.theta, estimate.value, request, solve) or estimate
+        limits = doubtful_limits(problem, estimate)
+        estimate = declared_limit(likelihood, limits, estimate.theta, estimate.value, request, solve) or estimate
     if estimate.limit is None and estimate.edge is None and not is_well_conditioned(estimate):
         estimate = _reconditioned(likelihood, estimate, request)
     return estimate

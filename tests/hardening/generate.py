@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 import glmle
+from hardening.counts import COUNT_KINDS
 from hardening.kinds import KINDS, Kind
 
+EVERY_KIND = KINDS + COUNT_KINDS
 TERMS = [
     "x", "z", "g", "flag", "C(k)", "k", "x:g", "x * flag", "g * flag", "I(x ** 2)", "log(z)", "bs(z, df=4)",
     "center(x)", "I(x > 0)", "I(2 * z)", "C(g, Sum)", "x:z", "offset(o)",
@@ -25,7 +27,7 @@ class Example(NamedTuple):
 
 
 def generate(rng):
-    kind = copy.deepcopy(KINDS[rng.integers(len(KINDS))])
+    kind = copy.deepcopy(EVERY_KIND[rng.integers(len(EVERY_KIND))])
     n = LARGE if rng.random() < SHARE_LARGE else int(rng.choice(SIZES))
     x = [rng.normal(size=n), rng.standard_cauchy(n), rng.integers(-2, 3, n), np.ones(n)][
         rng.choice(4, p=[0.4, 0.5, 0.1, 0] if n == LARGE else [0.6, 0.15, 0.2, 0.05])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import glmle
+from hardening.counts import Counts
 from hardening.generate import LARGE, generate, stored
 from hardening.kinds import Levels
 from hardening.oracle import Oracle
@@ -94,7 +95,9 @@ def judge_maximum(oracle, fit, summit, claimed, noise):
         return "maximum, weakly determined"
     if oracle.kind.observed and not isinstance(oracle.kind, Levels) and oracle.precision < 1e-8:
         errors = np.sqrt(np.einsum("np,pq,nq->n", oracle.basis[0], summit.covariance, oracle.basis[0]))
-        assert_allclose(fit.get_prediction(which="linear").se, errors, rtol=3e-2, atol=1e-6 * errors.max())
+        # A hurdle's zeros say nothing of its first predictor.
+        ours = np.where(oracle.basis[0].any(axis=1), fit.get_prediction(which="linear").se, 0.0)
+        assert_allclose(ours, errors, rtol=3e-2, atol=1e-6 * errors.max())
     return "maximum"
 
 
@@ -104,6 +107,10 @@ def judge_limit(oracle, fit, etas, claimed, noise, rng):
         chances = fit.predict().to_numpy()[np.arange(len(oracle.rows)), oracle.kind.codes(oracle.rows)]
         assert abs(oracle.counts @ np.log(chances) - claimed) <= 10 * noise
         assert escapes is None or escapes.any(), "A limit, though nothing is separated"
+        return "limit"
+    if isinstance(oracle.kind, Counts):
+        value = oracle.counts @ oracle.kind.at_limit(fit, oracle.rows)
+        assert value == -np.inf or abs(value - claimed) <= 10 * noise
         return "limit"
     certain = np.isinf(etas[0])
     assert (np.sign(etas[0]) == oracle.kind.signs(oracle.rows)[0])[certain].all(), "A row is sent the wrong way"
