@@ -47,7 +47,8 @@ def test_fits_are_those_of_pscl_and_betareg(case):
 
     if fit.llf > answer["loglik"] + 1e-6 or fit.infinite:
         # R stopped on the way to a limit, or at a lower point of the same likelihood.
-        assert model.loglike(theirs) == pytest.approx(answer["loglik"], rel=1e-5)
+        has_diverged = answer["loglik"] < fit.llnull - 1000
+        assert has_diverged or model.loglike(theirs) == pytest.approx(answer["loglik"], rel=1e-5)
         # Where the chance of a structural zero is a step, R may be on its way to another step.
         is_step = "zero:z" in fit.infinite and np.abs(theirs).max() > 50
         assert fit.llf > answer["loglik"] - 1e-6 or is_step

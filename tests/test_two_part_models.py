@@ -155,6 +155,19 @@ def test_a_glm_of_counts_has_their_probabilities(data, options):
     assert ((frame.ci_lower < frame.predicted) & (frame.ci_upper < 1)).all()
 
 
+@pytest.mark.parametrize("name", ["inflated_poisson", "inflated_negative_binomial"])
+def test_inflation_has_expected_information_and_so_no_negative_leverage(data, name):
+    fit, counts = build(name, data).fit(), np.arange(250)
+    every_count = data.loc[data.index.repeat(len(counts))].assign(visits=np.tile(counts, len(data)))
+    model = build(name, every_count)
+    scores = model.score_obs(fit.params)
+    expected = (scores.T * np.exp(model.loglikeobs(fit.params))) @ scores
+    ours = np.linalg.inv(fit.get_robustcov_results("expected").cov_params())
+
+    assert_allclose(ours[:-1], expected[:-1], atol=1e-6)
+    assert fit.get_influence().hat_matrix_diag.min() > 0
+
+
 @pytest.fixture
 def narrow(data):
     """Counts with fewer zeros and less spread than a Poisson's."""

@@ -13,7 +13,7 @@ from glmle.arrays import Array, PerRow
 from glmle.distributions.base import DeclaredLimit, Distribution, Etas, Form, Response, Setting
 from glmle.distributions.continuous import CensoredDistribution
 from glmle.distributions.counts import CountLaw, stated_count, within_reach
-from glmle.distributions.derivatives import Derivatives, log_complement, log_one_minus_exp, log_sum
+from glmle.distributions.derivatives import Derivatives, log_complement, log_one_minus_exp, log_sum, pairs
 from glmle.distributions.links import Link
 from glmle.distributions.rowwise import amend, assemble, entrywise, pick
 from glmle.distributions.truncated import Truncated, residual_from
@@ -302,6 +302,8 @@ class ZeroInflated(TwoPart):
     """The gate adds structural zeros to those of a count law."""
 
     gate_name, direction = "zero", -1
+    # A zero's observed information can be negative.
+    leverage_is_expected = True
     mixing, other_levels = (GATE,), {GATE: (-3.0, 1.0)}
 
     def __init__(self, base: CountLaw, link: Link) -> None:
@@ -337,6 +339,26 @@ class ZeroInflated(TwoPart):
     def guesses(self, response: Response) -> list[PerRow]:
         gate = np.where(response["y"] > 0, self.link.eta(0.12), self.link.eta(0.7))
         return [self.working_response(response), gate] + [None] * (len(self.predictors) - 2)
+
+    def information(self, response: Response, etas: Etas) -> tuple[PerRow, ...]:
+        # That of a row which is sure to pass the gate, with its zero exchanged for the zero of the mixture.
+        etas = self._joined(self._of_base(etas), np.broadcast_to(etas[GATE], response["y"].shape))
+        own, passed, zero = self._of_base(etas), self._log_gate(etas[GATE], passed=True), self._log_zero(etas)
+        of_base = self._from_base(Derivatives(0.0, (0.0,) * len(own), self.base.information(response, own))).hessian
+        drawn = passed + self._from_base(self.base.log_zero(own))
+
+        def square(event: Derivatives, a: int, b: int) -> PerRow:
+            chance = np.exp(event.value)
+            return np.where(chance == 0, 0.0, chance * event.score[a] * event.score[b])
+
+        triangle = [
+            np.exp(passed.value) * entry + square(passed, a, b) - square(drawn, a, b) + square(zero, a, b)
+            for entry, (a, b) in zip(of_base, pairs(len(etas)))
+        ]
+        if len(own) > 1:
+            # As for the plain negative binomial, theta's entry has no closed form and is the observed one.
+            triangle[-1] = -self.derivatives(self.prepare(response), etas).hessian[-1]
+        return tuple(triangle)
 
     def escape(self, response: Response) -> Array:
         return self.base.escape(response)
