@@ -8,6 +8,7 @@ nav:
   - data.md
   - models.md
   - ordered.md
+  - zeros.md
   - fitting.md
   - inference.md
   - model-choice.md

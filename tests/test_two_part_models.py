@@ -157,7 +157,7 @@ def test_a_glm_of_counts_has_their_probabilities(data, options):
 
 @pytest.mark.parametrize("name", ["inflated_poisson", "inflated_negative_binomial"])
 def test_inflation_has_expected_information_and_so_no_negative_leverage(data, name):
-    fit, counts = build(name, data).fit(), np.arange(250)
+    fit, counts = build(name, data).fit(), np.arange(800)
     every_count = data.loc[data.index.repeat(len(counts))].assign(visits=np.tile(counts, len(data)))
     model = build(name, every_count)
     scores = model.score_obs(fit.params)

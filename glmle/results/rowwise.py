@@ -41,10 +41,12 @@ class RowWise(Estimates):
             add ``"latent"`` (the mean before censoring and truncation), ``"recorded"`` (after them),
             ``"conditional"`` (given no censoring), ``"prob"`` (of no censoring), ``"median"``, ``"quantile"``,
             ``"cdf"``, ``"survival"``, ``"hazard"`` and, if it is positive, ``"rmst"`` (the mean restricted to a time).
-            The mean of a `Tobit` is recorded; of a `Censored`, latent.
+            The mean of a `Tobit` is recorded; of a `Censored`, latent. Count models add ``"pmf"``. `Hurdle` and
+            `ZeroInflated` have ``"prob"`` and ``"conditional"`` of a positive response, and the latter has
+            ``"structural"``, the chance of such a zero. `Beta` has ``"variance"`` and quantiles.
         **options
-            Row-wise values: ``p`` for a quantile; ``time`` for the last four; and ``offset``, ``exposure`` or the
-            limits, to replace the model's own or where those were arrays.
+            Row-wise values: ``p`` for a quantile; ``time`` for a function of it; ``count`` for its probability; and
+            ``offset``, ``exposure`` or the limits, to replace the model's own or where those were arrays.
             As in statsmodels, ``transform=False`` says that `exog` is a design matrix.
 
         Returns
