@@ -87,8 +87,11 @@ class _BlockTotals:
         self, etas: list[PerRow], summands: list[list[tuple[Block, Array, int]]], setting: dict[str, PerRow]
     ) -> Derivatives:
         terms = [[Term(*each) for each in own] for own in summands]
-        etas = self.estimate.at_limit(self.averaging.quantity.joint_law, setting, etas, terms)
-        at = self.averaging.quantity.derivatives(etas, setting)
+        quantity = self.averaging.quantity
+        if self.estimate.limit is None:
+            at = quantity.derivatives(etas, setting)
+        else:
+            at = quantity.at_limit(self.estimate.at_limit(quantity.joint_law, setting, etas, terms), etas, setting)
         if not self.averaging.method.startswith("ey"):
             return at
         if np.any(at.value < 0):
@@ -107,7 +110,9 @@ class _BlockTotals:
         line = np.zeros(1 + len(self.estimate.solution))
         line[0] = total
         for part, gradient in zip(self.slices, gradients):
-            line[1:][part] += gradient
+            # Rounding error left by a cut that cancels would make the line seem to depend on it.
+            both = line[1:][part] + gradient
+            line[1:][part] = np.where(np.abs(both) < 1e-11 * np.abs(gradient), 0.0, both)
         return line
 
     def _through_designs(self, value: PerRow, scores: Sequence[PerRow]) -> tuple[float, list[Array]]:

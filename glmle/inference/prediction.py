@@ -87,20 +87,32 @@ class Quantity:
             units = distribution.units([0.0, *near_limit(etas[1:])])
             far = [FAR if role == "spread" else REMOTE * unit for role, unit in zip(distribution.roles, units)]
             at = self.derivatives(list(map(_in_place_of_infinity, etas, far)), setting)
-            # What a stand-in leaves of a slope would make the prediction seem to depend on an infinite estimate.
-            at = entrywise(lambda entry: entry if is_zero(entry) else entry * (np.abs(entry) > TRACE), at)
-            return at._replace(value=self.value(etas, setting))
+            return _without_traces(at)._replace(value=self.value(etas, setting))
         analytic = distribution.quantity_derivatives(self.which, etas, setting)
         if analytic is not None:
             return analytic
         steps = [2e-3 * unit for unit in distribution.units(etas)]
         return differentiate(lambda at: self.value(at, setting), etas, steps)[0]
 
+    def at_limit(self, etas: Etas, finite: Etas, setting: Setting) -> Derivatives:
+        """`derivatives`, where a limit has moved some rows' predictors from `finite`, perhaps to finite stand-ins."""
+        at = self.derivatives(etas, setting)
+        return _without_traces(at, _are_moved(etas, finite))._replace(value=at.value)
+
     def interval(self, etas: Etas, at: Derivatives, margin: Array, setting: Setting) -> tuple[Array, Array]:
         if self.predictor is not None:
             return at.value - margin, at.value + margin
         own = self.distribution.quantity_interval(self.which, etas, at, margin)
         return own or interval_within(at.value, margin, *self.distribution.quantity_range(self.which, setting))
+
+
+def _are_moved(etas: Etas, finite: Etas) -> PerRow:
+    return sum(a != b for a, b in zip(etas, finite)) > 0
+
+
+def _without_traces(at: Derivatives, rows: PerRow = True) -> Derivatives:
+    """What a stand-in leaves of a slope would make the prediction seem to depend on an infinite estimate."""
+    return entrywise(lambda entry: entry if is_zero(entry) else entry * ~(rows & (np.abs(entry) <= TRACE)), at)
 
 
 def _in_place_of_infinity(eta: PerRow, far: PerRow) -> PerRow:
@@ -320,12 +332,12 @@ def predict_with_errors(
         variance = variance_under(covariance)
         if noise is not None:
             variance = np.where(variance < variance_under(np.diag(noise)), np.nan, variance)
-        # Neither a maximum on the edge has a Wald error, nor a prediction that a limit takes to the end of its range.
+        # Neither a maximum on the edge has a Wald error, nor a prediction that a limit takes to a fixed value.
         has_error: PerRow = estimate.edge is None
         if estimate.limit is not None:
             lowest, highest = quantity.range(rows.response)
-            is_moved = sum(a != b for a, b in zip(etas, coordinates.etas(rows, blocks, estimate.theta))) > 0
-            has_error = has_error & ~(is_moved & ~((lowest < at.value) & (at.value < highest)))
+            is_free = (lowest < at.value) & (at.value < highest) & ~(np.abs(variance) < TRACE**2)
+            has_error = has_error & (is_free | ~_are_moved(etas, coordinates.etas(rows, blocks, estimate.theta)))
         error = np.where(has_error & ~np.isnan(at.value), np.sqrt(np.abs(variance)), np.nan)
         return [at.value, error, *quantity.interval(etas, at, critical * error, rows.response)]
 
