@@ -85,7 +85,7 @@ def highest(likelihood: Likelihood, first: Estimate | None, conclude: Callable[[
         ends = sorted(_climbs(scout, [*(each.theta for each in known), *thetas], []), key=lambda end: -end.point.value)
         thetas = [end.point.theta for end in ends[:SUBSETS_CLIMBED]]
 
-    best, heights = first, [] if first is None else [first.height]
+    best, heights, unreached = first, [] if first is None else [first.height], list[float]()
     for end in sorted(_climbs(likelihood, thetas, known), key=lambda end: -end.point.value):
         noise = 1e-6 * end.dispersion + 1e-12 * abs(end.point.value)
         if best is None or end.point.value > best.height + noise:
@@ -95,6 +95,7 @@ def highest(likelihood: Likelihood, first: Estimate | None, conclude: Callable[[
                 heights.append(np.inf)
                 continue
             except (NoEstimateError, ConvergenceError):
+                unreached.append(end.point.value - noise)
                 continue
             best = found if best is None or found.height > best.height else best
             heights.append(found.height)
@@ -102,6 +103,7 @@ def highest(likelihood: Likelihood, first: Estimate | None, conclude: Callable[[
             heights.append(end.point.value)
     if best is None:
         return None
+    heights += [height for height in unreached if height > best.height]
     return replace(
         best, rivals=sorted({*best.rivals, *(best.height - each for each in heights if each != best.height)})
     )

@@ -29,7 +29,9 @@ from glmle.optimize.verdicts import (
     UnboundedError,
     confirm_curvature,
     confirm_descent,
+    confirm_rank,
     confirm_reach,
+    confirm_scale,
     failure,
     is_suspicious,
     is_unbounded,
@@ -59,6 +61,7 @@ def solve(problem: Problem, request: Request) -> Estimate:
         likelihood, estimate = found
     else:
         likelihood = objective_of(problem, problem.coordinates(request.fixed), request)
+        confirm_scale(likelihood)
         estimate = _first_maximum(likelihood, request, pilot, search=several and request.search)
     if request.search and (several or (request.firth and is_weak(estimate)) or has_weak_mixture(problem, estimate)):
         estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request)) or estimate
@@ -69,6 +72,7 @@ def solve(problem: Problem, request: Request) -> Estimate:
         estimate = declared_limit(likelihood, limits, estimate.theta, estimate.value, request, solve) or estimate
     if estimate.limit is None and estimate.edge is None and not is_well_conditioned(estimate):
         estimate = _reconditioned(likelihood, estimate, request)
+        confirm_rank(likelihood, estimate)
     return estimate
 
 

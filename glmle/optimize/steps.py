@@ -73,6 +73,43 @@ class OlsenSteps(ShortSteps):
         return 0.75 / step[-1] if fraction * step[-1] > 0.75 else fraction
 
 
+class RescalingSteps(ShortSteps):
+    """Straight in the coefficients over the scale of the average row, for a scale that has no intercept.
+
+    A covariate far from 0, such as a year, makes the coefficients grow exponentially with its own.
+    """
+
+    def __init__(self, restrained: list[tuple[Array, slice]], scale: slice, means: Array) -> None:
+        super().__init__(restrained)
+        # The coefficients come before the scale's. `means @ theta` is the average log scale.
+        self.is_divided, self.means = np.arange(len(means)) < scale.start, means
+
+    def curvature(self, point: Point) -> Array:
+        score = point.score * self.is_divided
+        bend = np.outer(score - score.dot(point.theta) * self.means / 2, self.means)
+        return point.information - bend - bend.T
+
+    def moved(self, theta: Array, step: Array) -> Array:
+        growth = self.is_divided * self.means.dot(step)
+        return (theta + step - theta * growth) * np.exp(growth)
+
+
+def free_scale(likelihood: Likelihood) -> int | None:
+    """The predictor of a scale that has no intercept, unless a held coefficient does an intercept's work."""
+    distribution, bases = likelihood.problem.distribution, likelihood.coordinates.bases
+    scales = [a for a in distribution.without_intercept if distribution.roles[a] == "spread" and len(bases[a].free)]
+    return scales[0] if scales and not bases[0].origin.any() else None
+
+
+def column_means(likelihood: Likelihood, predictor: int) -> Array:
+    """The mean of each of a predictor's working columns."""
+    basis = likelihood.coordinates.bases[predictor]
+    totals, weight = likelihood.problem.sample.sum(
+        lambda rows: [basis.load(rows.designs[predictor]).rmatvec(rows.weighted(np.ones(rows.size))), rows.total(1.0)]
+    )
+    return totals[basis.free] / weight
+
+
 def steps_for(likelihood: Likelihood) -> Steps:
     problem, coordinates = likelihood.problem, likelihood.coordinates
     distribution, last = problem.distribution, coordinates.bases[-1]
@@ -80,5 +117,9 @@ def steps_for(likelihood: Likelihood) -> Steps:
         return Steps()
     wary = distribution.restrained
     restrained = [(coordinates.bases[a].gram, coordinates.slices[a]) for a in coordinates.firsts if a in wary]
+    if (scale := free_scale(likelihood)) is not None:
+        means = np.zeros(coordinates.size)
+        means[coordinates.slices[scale]] = column_means(likelihood, scale)
+        return RescalingSteps(restrained, coordinates.slices[scale], means)
     has_one_scale = len(last.free) == len(last.origin) == 1 and problem.columns[-1].intercept == 0
     return (OlsenSteps if has_one_scale and distribution.is_location_scale else ShortSteps)(restrained)

@@ -12,11 +12,14 @@ from glmle.errors import ConvergenceError, DataError, NoEstimateError
 from glmle.likelihood import Coordinates, Likelihood, Objective, Point
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.newton import FARTHEST, Newton, Path, whitening
+from glmle.optimize.steps import column_means, free_scale
 
 # A fit that leaves some direction this much less determined than the design alone would is tested for separation.
 SUSPICIOUS_VARIANCE = 1e6
 # Standard errors lose about this factor of their accuracy when coordinates are this strongly correlated.
 WORST_INFLATION = 1e7
+# With this much, the curvature along some direction is only rounding error.
+SINGULAR = 1e12
 
 
 class UnboundedError(NoEstimateError):
@@ -64,6 +67,30 @@ def confirm_reach(likelihood: Likelihood, theta: Array) -> None:
         raise NoEstimateError(reason, [likelihood.coordinates.param_slices[predictor].start])
 
 
+def confirm_scale(likelihood: Likelihood) -> None:
+    """Refuse a scale whose columns add up to the intercept that it must do without."""
+    coordinates, scale = likelihood.coordinates, free_scale(likelihood)
+    if scale is None or any(likelihood.problem.sample.gather(lambda rows: rows.offsets[0] is not None)):
+        return
+    means, direction = column_means(likelihood, scale), np.zeros(coordinates.size)
+    direction[coordinates.slices[scale]] = constant = np.linalg.solve(coordinates.bases[scale].gram, means)
+    if means @ constant > 1 - 1 / SINGULAR:
+        raise NoEstimateError(
+            "Some columns of scale= add up to a constant in the informative rows, and the response cannot tell a "
+            "constant scale from the size of the other coefficients. Leave one out.",
+            _moved_along(coordinates, direction),
+        )
+
+
+def confirm_rank(likelihood: Likelihood, estimate: Estimate) -> None:
+    """Refuse a point on a ridge between equations. If it curves, the likelihood falls along every straight line."""
+    if likelihood.problem.distribution.has_maximum_unless_separated or len(estimate.coordinates.firsts) == 1:
+        return
+    directions, curvatures = whitening(estimate.information)
+    if curvatures[0] < 1 / SINGULAR:
+        raise _flat(estimate.coordinates, directions[:, 0])
+
+
 def failure(ascent: Newton, coordinates: Coordinates, *, cut_short: bool) -> Exception:
     """Why an ascent did not arrive."""
     curves_up = ascent.iterations > 5 and whitening(ascent.point.information)[1][-1] < -1e-6
@@ -76,11 +103,16 @@ def failure(ascent: Newton, coordinates: Coordinates, *, cut_short: bool) -> Exc
     return _flat(coordinates, directions[:, 0] if curvatures[0] < 1e-9 or not latest.any() else latest)
 
 
-def _flat(coordinates: Coordinates, direction: Array) -> NoEstimateError:
+def _moved_along(coordinates: Coordinates, direction: Array) -> Array:
+    """The positions of the parameters that a direction of theta moves."""
     movement = np.abs(coordinates.transform @ direction) * coordinates.sizes
+    return np.flatnonzero(movement > 0.01 * movement.max())
+
+
+def _flat(coordinates: Coordinates, direction: Array) -> NoEstimateError:
     return NoEstimateError(
         "The likelihood has no maximum: it is flat, or keeps rising ever more slowly as parameters run to infinity.",
-        np.flatnonzero(movement > 0.01 * movement.max()),
+        _moved_along(coordinates, direction),
     )
 
 
@@ -125,20 +157,29 @@ def is_well_conditioned(estimate: Estimate) -> bool:
 
 
 def confirm_descent(likelihood: Likelihood, estimate: Estimate) -> None:
-    """Refuse a suspicious maximum unless the likelihood falls on both sides, along its least determined direction."""
-    information, theta = estimate.information, estimate.theta
+    """Refuse a suspicious maximum unless the likelihood falls on both sides, along its least determined directions."""
+    information, theta, problem = estimate.information, estimate.theta, likelihood.problem
     natural = np.zeros_like(information)
     for part, weight, gram in _natural_information(likelihood, estimate):
         natural[part, part] = weight * gram
-    axes = whitening(natural)[0]
-    curvatures, directions = np.linalg.eigh(axes.T @ information @ axes)
-    direction, problem = axes @ directions[:, 0], likelihood.problem
     unit = likelihood.dispersion(Point(theta, estimate.value, theta, information))
-    # One standard error, unless that is so far that rounding in the direction itself would make the fall.
-    reach = np.sqrt(unit) * min(1e6 * problem.sample.size**0.5, 1 / np.sqrt(max(curvatures[0], 1e-300)))
     level = estimate.value - 1e-13 * (abs(estimate.value) + unit)
-    if any(likelihood.value(theta + side * reach * direction) >= level for side in (-1, 1)):
-        raise _flat(estimate.coordinates, direction)
+
+    def confirm(part: slice, longest: float) -> None:
+        axes = whitening(natural[part, part])[0]
+        curvatures, directions = np.linalg.eigh(axes.T @ information[part, part] @ axes)
+        direction = np.zeros(len(theta))
+        direction[part] = axes @ directions[:, 0]
+        reach = np.sqrt(unit) * min(longest * problem.sample.size**0.5, 1 / np.sqrt(max(curvatures[0], 1e-300)))
+        if any(likelihood.value(theta + side * reach * direction) >= level for side in (-1, 1)):
+            raise _flat(estimate.coordinates, direction)
+
+    # One standard error, unless that is so far that rounding in the direction itself would make the fall.
+    confirm(slice(None), 1e6)
+    # A spread that is shrinking to nothing leaves the other equations no room to move, and soon overflows.
+    for a in spread_predictors(problem.distribution):
+        if len(likelihood.coordinates.bases[a].free):
+            confirm(likelihood.coordinates.slices[a], 1.0)
 
 
 def is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool) -> bool:

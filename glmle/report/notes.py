@@ -94,6 +94,11 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
             f"This is the highest maximum at a finite {degeneracy.name}. The log-likelihood is higher still, by "
             f"{max(gains):.2g} or more, as {degeneracy.name} runs to infinity, where no estimate exists."
         )
+    elif gains:
+        notes.append(
+            f"This is the highest maximum found. The log-likelihood is higher still, by {max(gains):.2g} or more, "
+            "along a path that reaches none."
+        )
     if estimate.penalty is not None:
         notes.append("The estimates maximise Firth's penalised likelihood; the log-likelihood is shown unpenalised.")
     if estimate.surface is not None:
