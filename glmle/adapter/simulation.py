@@ -26,12 +26,10 @@ class Template:
     model: Any
 
     def on(self, data: pd.DataFrame) -> Any:
-        """The design of other rows, with the model's own levels and knots. No more is read of such a model."""
+        """A model of other rows, of which only `exog` is read, to predict from. A frame serves every formula."""
         if self.model.formula is None and not all(isinstance(name, str) for name in data.columns):
             raise DataError("Name the exposure and the mediator, in models built from a formula or a DataFrame.")
-        recipe = self.model._spec.dataset.recipe
-        rows = recipe.rows(recipe.read_new(Table.of(data), recipe.factors, {}), {})
-        return SimpleNamespace(exog=rows.designs[0].load().dense()[:, : self.model.exog.shape[1]])
+        return SimpleNamespace(exog=data)
 
     def has_these_rows(self, endog: Any, exog: Any) -> bool:
         return endog is self.model.endog and exog is self.model.exog
@@ -58,12 +56,14 @@ def is_design(exog: Any) -> bool:
 def by_columns(spec: Specification, exog: Array) -> tuple[Specification, Table]:
     """The model with its formula's columns as plain variables, and a design as a table of them."""
     dataset, own = spec.dataset, spec.equations[0].layout
-    if spec.equations[0].width < len(own.names):
-        raise DataError("A model with cuts predicts from a frame of its variables, and not from a design matrix.")
-    if exog.shape[1] != len(own.names):
-        raise DataError(f"A design must have the formula's {len(own.names)} columns; or pass a frame of its variables.")
-    keys = [f"column {name}" for name in own.names]
-    plain = Layout.of_columns(own.names, own.intercept, keys)
+    names = own.names[: spec.equations[0].width]
+    if exog.shape[1] != len(names):
+        raise DataError(f"A design must have the formula's {len(names)} columns; or pass a frame of its variables.")
+    keys = [f"column {name}" for name in names]
+    plain = Layout.of_columns(names, own.intercept, keys)
+    if len(names) < len(own.names):
+        # The response adds its cuts.
+        (plain,) = dataset.outcome.equation_layouts([plain])
     shared = {each.predictor for each in spec.equations if each.layout is own and each.role == "location"}
     recipe = replace(
         dataset.recipe,

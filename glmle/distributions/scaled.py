@@ -49,6 +49,9 @@ class Scaled(Distribution):
         inverse_scale = (-log_scale).exp()
         return Derivatives(*inner).chain(*(location * inverse_scale for location in locations))
 
+    def frozen(self, etas: Etas, dispersion: float) -> Any:
+        return self.inner.frozen(self._standardised(etas), dispersion)
+
     def prepare(self, response: Response) -> Any:
         return self.inner.prepare(response)
 

@@ -70,7 +70,7 @@ def law_is_on_edge(small: Specification, large: Specification) -> bool:
     place = outer.nests(inner.name)
     if place is None and not (inner.is_opaque or outer.is_opaque):
         raise DataError(
-            f"A {inner.name} model is not nested in a {outer.name} model; use glmle.vuong, or compare their AIC."
+            f"The {inner.name} model is not nested in the {outer.name} model; use glmle.vuong, or compare their AIC."
         )
     vanished = [each.predictor for each in outer.limits if outer.predictors[each.predictor] not in inner.predictors]
     for equation in large.equations if place == "edge" else ():

@@ -14,7 +14,12 @@ from glmle.models.levels import ChoiceOutcome, OrderedOutcome
 from glmle.models.regression import Regression
 
 
-class Ordered(Regression):
+class LevelsModel(Regression):
+    def _advice(self, separated: bool) -> str:
+        return f"The predictors foretell the level of {self.endog_names} in every row." if separated else ""
+
+
+class Ordered(LevelsModel):
     """Regression of an ordered response, with ``P(y <= k) = F((cut[k] - x'b) / sigma)``, as in R's polr and clm.
 
     The cuts follow the coefficients and take the place of an intercept.
@@ -60,7 +65,7 @@ class Ordered(Regression):
         return law if self.settings["scale"] is None else Scaled(law)
 
 
-class MNLogit(Regression):
+class MNLogit(LevelsModel):
     """The multinomial logit. Each level but the reference has its own coefficients, named as in ``level:x``.
 
     Parameters

@@ -37,10 +37,10 @@ class LevelsOutcome(Outcome):
         used = {level for each in surveys for level in each}
         if len(used) > self.most_levels:
             raise DataError(f"{name} has over {self.most_levels:,} levels, the limit of this model. Is it continuous?")
-        if len(used) < 2:
-            raise DataError(f"{name} is {used.pop()!r} in every fitted row; a response needs two levels or more.")
         levels = sorted_levels(list(used)) if view.declared is None else [x for x in view.declared if x in used]
         self.levels = [int(level) if isinstance(level, float) and level.is_integer() else level for level in levels]
+        if len(used) < 2:
+            raise DataError(f"{name} is {self.levels[0]!r} in every fitted row; a response needs two levels or more.")
 
     def decisions(self) -> dict[str, Any]:
         return {"levels": list(self.levels)}
@@ -114,12 +114,13 @@ class OrderedOutcome(LevelsOutcome):
 
 def _has_order(values: Labels, reading: Reading, key: str) -> bool:
     """Whether the order of some labels was chosen, and is not just that of the alphabet."""
-    if all(isinstance(level, int | float) for level in values.levels):
+    is_sorted = values.levels == sorted_levels(values.levels)
+    if all(isinstance(level, int | float) for level in values.levels) and (is_sorted or not values.ordered):
         return True
     text = reading.labels[key]
     if columns := [name for name in (key, text) if name in reading.table]:
         return values.ordered and bool(getattr(reading.table.values(columns[0]).dtype, "ordered", True))
-    return values.ordered and (values.levels != sorted_levels(values.levels) or values.ranked or "levels" in text)
+    return values.ordered and (not is_sorted or values.ranked or "levels" in text)
 
 
 @dataclass
