@@ -152,6 +152,9 @@ class Distribution(ABC):
     # The predictors whose intercept is fixed at zero, because the response cannot tell it from the other parameters.
     without_intercept: tuple[int, ...] = ()
 
+    # The predictor, if any, that counts only through the earlier ones' ratios to its exponential.
+    divisor: int | None = None
+
     # The response's levels, if a prediction has a value for each. Its setting then has "y", the position of one.
     outcomes: tuple[Any, ...] = ()
 

@@ -24,7 +24,8 @@ class Scaled(Distribution):
         self.inner, self.quantities, self.outcomes = inner, inner.quantities, inner.outcomes
         self.predictors = (*inner.predictors, "log_scale")
         # The response shows only the ratio of the predictors to the scale.
-        self.without_intercept = (len(inner.predictors),)
+        self.divisor = len(inner.predictors)
+        self.without_intercept = (self.divisor,)
 
     @property
     def name(self) -> str:

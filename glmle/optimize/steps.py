@@ -96,9 +96,8 @@ class RescalingSteps(ShortSteps):
 
 def free_scale(likelihood: Likelihood) -> int | None:
     """The predictor of a scale that has no intercept, unless a held coefficient does an intercept's work."""
-    distribution, bases = likelihood.problem.distribution, likelihood.coordinates.bases
-    scales = [a for a in distribution.without_intercept if distribution.roles[a] == "spread" and len(bases[a].free)]
-    return scales[0] if scales and not bases[0].origin.any() else None
+    scale, bases = likelihood.problem.distribution.divisor, likelihood.coordinates.bases
+    return scale if scale is not None and len(bases[scale].free) and not bases[0].origin.any() else None
 
 
 def column_means(likelihood: Likelihood, predictor: int) -> Array:
