@@ -140,3 +140,20 @@ def test_under_firth_both_models_take_the_larger_penalty(data):
 def test_what_cannot_be_done_is_refused(data, call, message):
     with pytest.raises(glmle.DataError, match=message):
         call(data)
+
+
+@pytest.mark.parametrize(
+    ("model", "formula", "before", "after"),
+    [
+        (glmle.GLM, "time ~ x", {"family": "tweedie", "power": 1.5}, {"family": "quasipoisson"}),
+        (glmle.GLM, "time ~ x", {"family": "negative_binomial", "theta": 2}, {"family": "tweedie", "power": 1.2}),
+        (glmle.GLM, "flag ~ x", {"family": "binomial"}, {"family": "poisson"}),
+        (glmle.Censored, "time ~ x", {"dist": "t", "df": 7}, {"dist": "logistic"}),
+    ],
+)
+def test_update_lets_go_of_what_belonged_to_the_old_family(data, model, formula, before, after):
+    fit = model.from_formula(formula, data, **before).fit()
+    owner = next(iter(before))
+
+    assert_same_fit(fit.update(**after), model.from_formula(formula, data, **after).fit())
+    assert_same_fit(fit.update(**{owner: before[owner]}), fit)

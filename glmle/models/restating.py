@@ -16,6 +16,9 @@ from glmle.design.recipe import Recipe, option_key
 from glmle.errors import DataError
 from glmle.models.inputs import Inputs
 
+# Options that belong to one choice of another, and lapse when that changes.
+BELONGS_TO = {"power": "family", "theta": "family", "df": "dist"}
+
 
 def restated(
     model: Any,
@@ -39,7 +42,7 @@ def restated(
     if keeps_response and data is None:
         # Which level is success, for one, stays as it was decided.
         stated |= {name: value for name, value in dataset.outcome.decisions().items() if name in model._settings}
-    stated |= options or {}
+    stated = _still_applying(stated, model.settings, options or {}) | dict(options or {})
 
     inputs = _inputs_like(dataset, data, scope)
     inputs.terms_instead = dict(terms or {})
@@ -64,6 +67,15 @@ def restated(
         if not same_rows:
             _refuse_wider(dataset, twin._spec.dataset, options or {})
     return twin
+
+
+def _still_applying(stated: dict[str, Any], settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    changed = {name for name in BELONGS_TO.values() if name in changes and changes[name] != settings.get(name)}
+    lapsed = {name for name, owner in BELONGS_TO.items() if owner in changed}
+    if stated.get("success") is True:
+        # It goes without saying, and a family that is not binomial would refuse it.
+        lapsed.add("success")
+    return {name: value for name, value in stated.items() if name not in lapsed}
 
 
 def _refuse_wider(saved: Dataset, new: Dataset, options: Mapping[str, Any]) -> None:
