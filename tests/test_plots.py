@@ -142,3 +142,10 @@ def test_the_rootogram_hangs_observed_counts_from_expected_ones(data):
 def test_a_plot_that_cannot_be_drawn_says_why(data, name, ask, message):
     with pytest.raises(glmle.DataError, match=message):
         ask(build(name, data).fit())
+
+
+def test_a_shared_axis_names_every_measure_on_it(data, ax):
+    for dist in ("weibull", "gompertz", "lognormal"):
+        glmle.Censored.from_formula("time ~ x", data, dist=dist).fit().plot_coefficients(ratios=True, ax=ax)
+
+    assert [line.split(",")[0] for line in ax.get_xlabel().splitlines()] == ["Time ratio", "Hazard ratio"]

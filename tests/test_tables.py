@@ -162,3 +162,10 @@ def test_labels_and_added_rows_stay_text(data):
     table = glmle.table(build("logit", data).fit(), rename={"x": odd, "binary": odd}, rows={odd: odd, "=1+1": "=2+2"})
 
     assert "<b>" not in table.as_html() and r"\input" not in table.as_latex() and "'=1+1,'=2+2" in table.as_csv()
+
+
+def test_cuts_are_neither_ratios_nor_terms(data):
+    fit = glmle.Ordered.from_formula("k ~ x + g", data).fit()
+
+    assert list(fit.ratios().index) == ["g[T.b]", "g[T.c]", "x"]
+    assert list(fit.wald_test_terms().table.index) == ["g", "x"]

@@ -106,7 +106,8 @@ class Coefficients:
 
 
 def _positions(equation: Equation) -> Array:
-    return np.arange(equation.positions.start, equation.positions.stop)
+    """Those of its formula's columns. Cuts are no ratios."""
+    return equation.positions.start + np.arange(equation.width)
 
 
 def _equations_of_ratios(fit: Fit) -> list[tuple[Equation, str]]:

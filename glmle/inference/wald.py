@@ -142,7 +142,7 @@ def term_contrasts(fit: Fit, skip_single: bool, combined: Sequence[str]) -> dict
     each = {
         term.name: identity[np.setdiff1d(term.positions, fit.estimate.aliased)]
         for term in terms
-        if term.factors or term.equation.role == "location"
+        if term.factors or (term.equation.role == "location" and term.equation.layout.intercept is not None)
     }
     contrasts = {name: matrix for name, matrix in each.items() if len(matrix) > skip_single}
     for text in combined:

@@ -13,6 +13,8 @@ from glmle.errors import DataError
 MOST_SERIES = 10
 # Marks the artists of a set of intervals, so that a later set can make room for itself.
 INTERVALS = "intervals"
+# Marks an axis label as a plot's own, and not the user's.
+MEASURES = "measures"
 GUIDE = {"color": "0.6", "linewidth": 0.8}
 
 
@@ -23,8 +25,15 @@ def axes(ax: Any, xlabel: str, ylabel: str) -> Any:
         except ImportError as error:
             raise ImportError("Plots need matplotlib; install glmle with its 'plot' extra.") from error
         ax = pyplot.subplots(layout="constrained")[1]
-    ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+    _name_axis(ax.xaxis, xlabel)
+    _name_axis(ax.yaxis, ylabel)
     return ax
+
+
+def _name_axis(axis: Any, measure: str) -> None:
+    """Where fits share an axis but not a measure, as time ratios and hazard ratios do, it names each in turn."""
+    earlier = axis.get_label_text().splitlines() if axis.label.get_gid() == MEASURES else []
+    axis.set_label_text("\n".join(dict.fromkeys([*earlier, *literal(measure).splitlines()])), gid=MEASURES)
 
 
 def literal(name: Any) -> str:
