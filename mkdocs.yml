@@ -2,31 +2,47 @@ site_name: glmle
 strict: true
 theme: readthedocs
 nav:
-  - Home: index.md
-  - getting-started.md
-  - formulas.md
-  - data.md
-  - models.md
-  - ordered.md
-  - zeros.md
-  - fitting.md
-  - inference.md
-  - model-choice.md
-  - margins.md
-  - reporting.md
-  - study.md
-  - from-r.md
-  - from-statsmodels.md
-  - from-stata.md
-  - own-likelihood.md
-  - tutorial.md
-  - large-data.md
-  - saving.md
-  - saved-format.md
-  - accuracy.md
-  - speed.md
-  - architecture.md
-  - reference.md
+  - Choosing a model: index.md
+  - Start:
+      - getting-started.md
+      - from-r.md
+      - from-stata.md
+      - from-statsmodels.md
+      - tutorial.md
+  - Models:
+      - binary.md
+      - ordered.md
+      - counts.md
+      - zeros.md
+      - shares.md
+      - glm.md
+      - censored.md
+      - durations.md
+      - own-likelihood.md
+  - Data:
+      - formulas.md
+      - data.md
+      - large-data.md
+  - Results:
+      - fitting.md
+      - inference.md
+      - margins.md
+      - model-choice.md
+      - reporting.md
+      - saving.md
+  - Worked studies:
+      - study.md
+  - Reference:
+      - reference.md
+      - accuracy.md
+      - speed.md
+      - architecture.md
+      - saved-format.md
+markdown_extensions:
+  - pymdownx.arithmatex:
+      generic: true
+extra_javascript:
+  - https://cdn.jsdelivr.net/npm/mathjax@3/es5/tex-mml-chtml.js
 validation:
   omitted_files: warn
   anchors: warn
