@@ -49,6 +49,7 @@ RESIDUALS = {
 
 def refusals(name):
     refused = {"bootstrap", "initialize", "surface", "ngroups", "ngroups_uninformative", "icc", "random_effects"}
+    refused |= {"fixed_effects", "bias_corrected"}
     if name in CONTINUOUS | LEVELS | {"mle", "scaled_probit"}:
         refused |= {"deviance", "null_deviance"}
     if name not in CONTINUOUS:

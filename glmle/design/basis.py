@@ -41,6 +41,8 @@ class ColumnPlan(NamedTuple):
     intercept: int | None
     # The columns that may be centred: numeric, and after the intercept.
     numeric: Array
+    # The number of levels of each absorbed factor, the largest first.
+    levels: tuple[int, ...] = ()
 
 
 @dataclass
@@ -112,6 +114,13 @@ class Conditioned(NamedTuple):
             null[intercept] = cancelling_product(constant, null[part], 1e-13)
         return null
 
+    def basis(self, origin: Array, centers: Array, null: Array, sizes: Array) -> Basis:
+        # In the design's own order, theta's share of a product is usually all of it, with nothing to copy.
+        by_position = self.kept.argsort()
+        kept, free, order = self.kept[by_position], self.free[by_position], by_position.argsort()
+        transform, gram = self.combinations[:, as_run(kept)], self.products[submatrix(free, free)]
+        return Basis(centers, self.derived, free, kept, order, origin, transform, gram, self.dependent, null, sizes)
+
 
 def condition(products_with: Callable[[Array], Array], kept: Array, centers: Array) -> Conditioned:
     """Examine the columns `kept` in order. `products_with(derived)` is one pass over the rows."""
@@ -176,18 +185,15 @@ def find_basis(
         return Basis(origin, none, kept, kept, kept, origin, one, one, kept[:0], none, one[0])
     centers = find_centers(sample, predictors[0], plan, fixed)
     found = condition(partial(mean_products, sample, predictors, weigh, centers), kept, centers)
-    # In the design's own order, theta's share of a product is usually all of it, with nothing to copy.
-    by_position = found.kept.argsort()
-    kept, free, order = found.kept[by_position], found.free[by_position], by_position.argsort()
     sizes = found.deviations + np.abs(centers)
     sizes[sizes == 0] = 1
     null = found.null(centers, [] if plan.intercept is None else [(plan.intercept, slice(None))])
     if null.size:
         null /= sizes @ np.abs(null)
-    transform, gram = found.combinations[:, as_run(kept)], found.products[submatrix(free, free)]
+    basis = found.basis(origin, centers, null, sizes)
     if plan.intercept is not None:
-        transform[plan.intercept] -= centers.dot(transform)
-    return Basis(centers, found.derived, free, kept, order, origin, transform, gram, found.dependent, null, sizes)
+        basis.transform[plan.intercept] -= centers.dot(basis.transform)
+    return basis
 
 
 def cancelling_product(left: Array, right: Array, rounding: float = 1e-10) -> Array:

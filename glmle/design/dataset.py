@@ -200,6 +200,10 @@ class Dataset:
         seen = {key: Seen.merged(key, each) for key, each in views.items() if each}
         outcome.settle(recipe, seen, [each.outcome for each in surveys])
         recipe.lay_out(terms, seen, scope)
+        if recipe.absorbed:
+            for factor in recipe.absorbed:
+                readings.collect(factor.learn)
+            recipe.absorb()
         recipe.layouts = outcome.predictor_layouts(outcome.equation_layouts(recipe.layouts))
         if self.has_random_intercept:
             recipe.layouts.append(Layout.of_columns(["Intercept"], 0))

@@ -37,6 +37,8 @@ class Equation:
         """How many parameters it has in the null model, where a spread is the same in every row of a stratum."""
         if self.layout.is_stratified:
             return len(self.layout.names)
+        if self.layout.absorbed:
+            return 1
         return int(self.owns_intercept) if self.role == "spread" else len(self.layout.constants)
 
     @property

@@ -73,12 +73,8 @@ def distrusted(expression: Expression) -> Expression:
 def _predicting(dataset: Dataset, options: Iterable[str]) -> list[str]:
     """The keys of the variables that new rows can be asked for."""
     recipe = dataset.recipe
-    keys = [
-        key
-        for key in [*recipe.factors, *recipe.offsets, *recipe.groups, *map(option_key, options)]
-        if key in recipe.variables
-    ]
-    return [key for key in keys if recipe.variables[key].expression.columns]
+    keys = [*recipe.factors, *recipe.absorbed_keys, *recipe.offsets, *recipe.groups, *map(option_key, options)]
+    return [key for key in keys if key in recipe.variables and recipe.variables[key].expression.columns]
 
 
 def _some_rows(dataset: Dataset) -> Table | None:

@@ -68,6 +68,8 @@ class Layout:
     subterms: list[Subterm]
     levels: dict[str, tuple[Any, ...]]
     intercept: int | None
+    # The number of levels of each absorbed factor, the largest first. Their effects stand in for an intercept.
+    absorbed: tuple[int, ...] = ()
 
     @classmethod
     def of_columns(cls, names: list[str], intercept: int | None, keys: Sequence[str] | None = None) -> Layout:
@@ -100,7 +102,9 @@ class Layout:
         order = np.concatenate([np.zeros(0, dtype=np.intp), *self.term_positions.values()])
         numeric = {int(group.positions[0]) for group in self._groups if not group.factors}
         later = order[:0] if self.intercept is None else order[order.tolist().index(self.intercept) + 1 :]
-        return ColumnPlan(order, self.intercept, np.array([j for j in later if j in numeric], dtype=np.intp))
+        return ColumnPlan(
+            order, self.intercept, np.array([j for j in later if j in numeric], dtype=np.intp), self.absorbed
+        )
 
     @cached_property
     def _groups(self) -> list[_Group]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -84,6 +85,8 @@ class Design:
     columns: list[PerRow]
     positions: Array
     coded: list[Coded]
+    # Each row's level of each absorbed factor, the largest first. They have no columns.
+    levels: Sequence[Array] = ()
 
     @classmethod
     def constant(cls, size: int, width: int = 1) -> Design:
@@ -92,7 +95,8 @@ class Design:
 
     @property
     def is_constant(self) -> bool:
-        return len(self.columns) == self.width <= 1 and not any(isinstance(x, np.ndarray) for x in self.columns)
+        is_narrow = len(self.columns) == self.width <= 1 and not self.levels
+        return is_narrow and not any(isinstance(x, np.ndarray) for x in self.columns)
 
     def take(self, rows: slice | Array, size: int) -> Design:
         columns = [take_rows(column, rows) for column in self.columns]
@@ -103,7 +107,8 @@ class Design:
             Coded(codes[id(part.codes)], take_rows(part.multiplier, rows), part.coding, part.positions)
             for part in self.coded
         ]
-        return Design(size, self.width, columns, self.positions, coded)
+        levels = self.levels and [take_rows(each, rows) for each in self.levels]
+        return Design(size, self.width, columns, self.positions, coded, levels)
 
     def load(self, centers: Array | None = None, derived: Array | None = None) -> Block:
         """Copy the numeric columns, less `centers`, into one array, and append the combinations `derived`."""
@@ -117,19 +122,22 @@ class Design:
                 np.subtract(column, shift, out=row)
             else:
                 row[:] = column
-        block = Block(self.size, self.width, stack[:count], self.positions, self.coded)
+        block = Block(self.size, self.width, stack[:count], self.positions, self.coded, self.levels)
         if derived is None or not extra:
             return block
         for row, combination in zip(stack[count:], derived.T):
             row[:] = block.matvec(combination)
         positions = np.concatenate([self.positions, self.width + np.arange(extra)])
-        return Block(self.size, self.width + extra, stack, positions, self.coded)
+        return Block(self.size, self.width + extra, stack, positions, self.coded, self.levels)
 
 
 class Block:
     """A design's rows in cache, with the products that the engine needs."""
 
-    def __init__(self, size: int, width: int, stack: Array, positions: Array, coded: list[Coded]) -> None:
+    def __init__(
+        self, size: int, width: int, stack: Array, positions: Array, coded: list[Coded], levels: Sequence[Array] = ()
+    ) -> None:
+        self.levels = levels
         self.size, self.width, self.stack, self.positions, self.coded = size, width, stack, positions, coded
         # With nothing but numeric columns in their own order, the stack is the design.
         self.in_order = not coded and positions.tolist() == list(range(width))
@@ -236,6 +244,8 @@ class Block:
 
 class ConstantBlock(Block):
     """An intercept alone, or no column: the predictor is one number for all rows."""
+
+    levels = ()
 
     def __init__(self, size: int, width: int, positions: Array) -> None:
         self.size, self.width, self.positions, self.coded = size, width, positions, []

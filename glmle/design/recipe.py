@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
+from glmle.design.absorbed import AbsorbedFactor
 from glmle.design.contrasts import stated_contrast
 from glmle.design.expression import Expression, Labelled
 from glmle.design.layout import LEVEL, Kind, Layout, lay_out
@@ -83,6 +84,7 @@ class Recipe:
     later_offsets: dict[str, int] = field(default_factory=dict)
     # The predictors, counted likewise, whose equations have a response of their own.
     later_responses: list[int] = field(default_factory=list)
+    absorbed: list[AbsorbedFactor] = field(default_factory=list)
 
     @property
     def all_responses(self) -> list[str]:
@@ -96,6 +98,19 @@ class Recipe:
     def groups(self) -> list[str]:
         """The keys of the labels whose combinations are the independent units; none if the rows are."""
         return [key for key in self.variables if key.startswith("groups") and key.endswith("=")]
+
+    @property
+    def absorbed_by_size(self) -> list[AbsorbedFactor]:
+        return sorted(self.absorbed, key=lambda factor: -factor.count)
+
+    @property
+    def absorbed_keys(self) -> list[str]:
+        return list(dict.fromkeys(key for factor in self.absorbed for key in factor.keys))
+
+    def absorb(self) -> None:
+        """Let the effects of the absorbed factors take the place of the first predictor's intercept."""
+        counts = tuple(factor.count for factor in self.absorbed_by_size)
+        self.layouts[0] = replace(self.layouts[0].without_intercept(), absorbed=counts)
 
     @property
     def expressions(self) -> list[Expression]:
@@ -368,6 +383,8 @@ class Recipe:
             values = {name: self._stand_in(name, 0) for name in used}
         distinct = {id(layout): layout for layout in self.layouts}
         designs = {key: layout.design(values, size) for key, layout in distinct.items()}
+        if self.absorbed:
+            designs[id(self.layouts[0])].levels = [factor.codes(reading) for factor in self.absorbed_by_size]
         return Rows(size, [designs[id(layout)] for layout in self.layouts], response, self.all_offsets(reading))
 
 

@@ -32,7 +32,7 @@ def bootstrap(
     part = dataset.only_part("The bootstrap")
     if not isinstance(reps, int | np.integer) or reps < 2:
         raise DataError(f"reps must be a whole number of at least 2, not {reps!r}.")
-    if estimate.limit is not None or estimate.edge is not None:
+    if not estimate.has_finite_params or estimate.edge is not None:
         raise DataError("cov_type='bootstrap' does not hold when an estimate is infinite or on the edge of the domain.")
     rows, codes, units = part.rows, None, "rows"
     if groups is not None or fit.spec.is_grouped:
@@ -65,7 +65,8 @@ def bootstrap(
             refit = maximum(problem.on(replace(problem.sample, parts=Partitions([drawn]), size=drawn.size)), request)
         except (NoEstimateError, ConvergenceError):
             return None
-        return None if refit.limit or len(refit.aliased) else estimate.coordinates.theta(refit.solution)
+        is_estimated = refit.has_finite_params and not len(refit.aliased)
+        return estimate.coordinates.theta(refit.solution) if is_estimated else None
 
     delay = SECONDS_BEFORE_PROGRESS if progress is None else 0
     bar = tqdm(range(reps), "bootstrap", delay=delay, disable=progress is False, leave=False)

@@ -14,6 +14,8 @@ from glmle.arrays import Array
 from glmle.design.recipe import option_key
 from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference import two_step
+from glmle.inference.absorbed.bias import BIAS_CORRECTED
+from glmle.inference.absorbed.sweep import swept
 from glmle.inference.bootstrap import bootstrap
 from glmle.inference.clusters import cluster_meat
 from glmle.inference.fit import Fit
@@ -135,8 +137,17 @@ def require_likelihood(fit: Fit, covariance: Covariance, what: str) -> None:
             f"{what} cannot use cov_type={covariance.kind!r}. Use Wald tests and intervals, or go back with "
             "get_robustcov_results('nonrobust')."
         )
+    if fit.estimate.method == BIAS_CORRECTED:
+        raise DataError(f"{what} needs the maximum, which a bias-corrected fit is not. Use Wald tests and intervals.")
     if not fit.estimate.converged:
         raise DataError(f"{what} needs the maximum, and this is only the best point of a grid.")
+
+
+def stated_options(covariance: Covariance) -> dict[str, Any]:
+    """The options that would give a covariance again."""
+    if covariance.options is None and KINDS[covariance.kind]:
+        raise DataError(f"The saved fit lacks the options of cov_type={covariance.kind!r}; use get_robustcov_results.")
+    return covariance.options or {}
 
 
 def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
@@ -203,11 +214,14 @@ def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> C
         if kind == "corrected":
             return Covariance(kind, "Heckman's, corrected for the first step", two_step.corrected(fit))
         if kind == "bootstrap":
+            if fit.estimate.method == BIAS_CORRECTED:
+                raise DataError("cov_type='bootstrap' is not available for a bias-corrected fit. Use 'cluster'.")
             description, matrix, df = bootstrap(fit, **options)
             return Covariance(kind, description, matrix, df=df)
         if fit.estimate.edge is not None:
             raise DataError(f"cov_type={kind!r} does not hold for a maximum on the edge of the domain.")
         if kind == "opg":
+            fit.spec.refuse_absorbed("cov_type='opg'")
             matrix = fit.estimate.invert(row_meat(fit, "opg"))
             if not np.isfinite(matrix).all():
                 raise DataError("cov_type='opg' is not defined here: the outer product of the scores is singular.")
@@ -215,9 +229,16 @@ def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> C
         return _sandwich(fit, own, kind, options)
 
 
+def information_behind(kind: str, own: str) -> str:
+    """Which information a kind of covariance inverts. Stata's "robust" has the observed one even for a GLM."""
+    if kind in ("observed", "expected"):
+        return kind
+    return "observed" if kind == "robust" or own == "corrected" else own
+
+
 def _sandwich(fit: Fit, own: str, kind: str, options: dict[str, Any]) -> Covariance:
-    # "robust" is Stata's, whose bread is the observed information even for a GLM.
-    bread = fit.estimate.invert(information_of(fit, "observed" if kind == "robust" or own == "corrected" else own)[0])
+    fit = swept(fit, information_behind(kind, own))
+    bread = fit.estimate.invert(information_of(fit, information_behind(kind, own))[0])
     if kind == "cluster":
         meat = cluster_meat(fit, bread, **options)
     elif kind == "survey":

@@ -13,6 +13,7 @@ from glmle.arrays import PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import DataError
+from glmle.inference.absorbed.sweep import effects_variance, swept
 from glmle.inference.chances import fitted_chances
 from glmle.inference.fit import Fit
 from glmle.inference.information import at_fitted_rows, information_of, leverage, unit_scores
@@ -97,13 +98,14 @@ class Influence:
 
     @cached_property
     def _distances(self) -> Any:
-        fit, coordinates = self._fit, self._fit.estimate.coordinates
-        scores = unit_scores(fit)
-        solver = fit.estimate.invert(information_of(fit, "expected" if fit.spec.family else "observed")[0])
+        kind = "expected" if self._fit.spec.family else "observed"
+        fit = swept(self._fit, kind)
+        coordinates, scores = fit.estimate.coordinates, unit_scores(fit)
+        solver = fit.estimate.invert(information_of(fit, kind)[0])
 
         def displacement(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
             u = scores(rows, blocks, etas)
-            return sum(
+            return u[0] ** 2 * effects_variance(fit, rows) + sum(
                 (1 + (a != b)) * u[a] * u[b] * coordinates.quadratic(blocks, solver, a, b) for a, b in pairs(len(u))
             )
 

@@ -1,6 +1,6 @@
 """What a prediction does, block by block, as each variable moves.
 
-A *line* is a weighted total over the rows, followed by that total's gradient in the parameters.
+A *line* is a weighted total over the rows, followed by its gradient in the parameters and any absorbed effects.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Part
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.recipe import Recipe
-from glmle.design.rows import Rows, add_up
+from glmle.design.rows import BLOCK_ROWS, Rows, add_up, block_slices
 from glmle.distributions.derivatives import Derivatives
 from glmle.errors import DataError
 from glmle.inference.lattice import onto_lattice
@@ -55,7 +55,16 @@ class Averaging:
             block = MovableBlock(self.recipe, self.estimate, part.reading, values, rows, where, self.at_means)
             return [block.weighted(1.0).sum(), np.array(_BlockTotals(self, block).lines())]
 
-        return add_up(thread_map(of_block, [part.rows] if self.at_means else part.rows.blocks))
+        return add_up(thread_map(of_block, self._blocks(part.rows)))
+
+    def _blocks(self, rows: Rows) -> list[Rows]:
+        if self.at_means:
+            return [rows]
+        # A line has an entry for each absorbed level, so many of those call for longer blocks.
+        rows_each = 4 * sum(self.recipe.layouts[0].absorbed)
+        return (
+            rows.blocks if rows_each < BLOCK_ROWS else [rows.take(each) for each in block_slices(rows.size, rows_each)]
+        )
 
 
 class _BlockTotals:
@@ -64,6 +73,7 @@ class _BlockTotals:
     def __init__(self, averaging: Averaging, block: MovableBlock) -> None:
         self.averaging, self.block, self.estimate = averaging, block, averaging.estimate
         self.slices = self.estimate.coordinates.param_slices
+        self.width = self.slices[-1].stop + sum(averaging.recipe.layouts[0].absorbed)
         self.positions = [np.arange(part.start, part.stop) for part in self.slices]
         # For each predictor, the signed blocks that add up to its design, with their places among the parameters.
         self.summands = [[(design, at, 1)] for design, at in zip(block.designs, self.positions)]
@@ -106,10 +116,10 @@ class _BlockTotals:
         return self._derivatives(self.block.etas, self.summands, self.block.setting)
 
     def _line(self, total: float, gradients: Iterable[Array]) -> Array:
-        """From the gradient in each predictor's coefficients, which predictors may share."""
-        line = np.zeros(1 + len(self.estimate.solution))
+        """From the gradient in each predictor's coefficients, which predictors may share, and then in the effects."""
+        line = np.zeros(1 + self.width)
         line[0] = total
-        for part, gradient in zip(self.slices, gradients):
+        for part, gradient in zip([*self.slices, slice(self.slices[-1].stop, None)], gradients):
             # Rounding error left by a cut that cancels would make the line seem to depend on it.
             both = line[1:][part] + gradient
             line[1:][part] = np.where(np.abs(both) < 1e-11 * np.abs(gradient), 0.0, both)
@@ -119,7 +129,7 @@ class _BlockTotals:
         """The total of a row-wise value, and its gradient in each predictor's coefficients."""
         weighted = self.block.weighted
         gradients = [design.rmatvec(weighted(score)) for design, score in zip(self.block.designs, scores)]
-        return weighted(value).sum(), gradients
+        return weighted(value).sum(), [*gradients, self.block.by_level(scores[0])]
 
     def _total(self, at: Derivatives) -> Array:
         return self._line(*self._through_designs(at.value, at.score))
@@ -192,7 +202,7 @@ class _BlockTotals:
         varying = [a for a, eta in enumerate(block.etas) if np.ndim(eta)]
         if len(terms.at_levels) < FEWEST_LEVELS_FOR_A_LATTICE or len(varying) != 1 or self.averaging.at_means:
             return []
-        smooth = self.estimate.limit is None and distribution.domain == REAL
+        smooth = self.estimate.limit is None and not self.averaging.recipe.absorbed and distribution.domain == REAL
         if not smooth or self.averaging.method.startswith("ey") or any(map(np.ndim, block.setting.values())):
             return []
         (a,) = varying

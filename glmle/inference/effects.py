@@ -84,11 +84,26 @@ class Predictions:
         settings = [key for key in map(option_key, needs) if key in self.recipe.variables]
         self.keys = self.recipe.factors + offset_keys(self.recipe) + settings
         dataset.confirm_functions(set(self.keys) - replaced)
-        self.effects = plan_effects(self.recipe, kinds, offset_keys(self.recipe) + settings)
+        # A row keeps its absorbed effects, so it cannot be moved to another of their levels.
+        self.absorbed = {name for key in fitted.absorbed_keys for name in fitted.variables[key].expression.columns}
+        self.effects = [
+            effect
+            for effect in plan_effects(self.recipe, kinds, offset_keys(self.recipe) + settings)
+            if effect.levels is None or not self._is_absorbed(effect)
+        ]
+
+    def _is_absorbed(self, effect: Effect) -> bool:
+        columns = [effect.column] if effect.column else self.recipe.variables[effect.name].expression.columns
+        return not self.absorbed.isdisjoint(columns)
+
+    def _require_unabsorbed(self, name: str) -> None:
+        if name in self.absorbed:
+            raise DataError(f"{name} is absorbed, so it cannot be set or changed. Use over={name!r} for its groups.")
 
     def effect(self, name: str) -> Effect:
         known = {name: effect for effect in self.effects for name in (effect.name, effect.column) if name}
         if name not in known:
+            self._require_unabsorbed(name)
             raise DataError(f"The model has no variable {name!r}.{suggestion(name, known)}")
         return known[name]
 
@@ -99,6 +114,7 @@ class Predictions:
 
     def settable(self, name: str) -> Effect:
         """The variable that `at=` means, which may be a column that only an offset or a limit reads, or an option."""
+        self._require_unabsorbed(name)
         variables = self.recipe.variables
         unread = {*self.recipe.all_responses, option_key("weights"), option_key("freq_weights")} - {*self.keys}
         columns = {column for key in variables.keys() - unread for column in variables[key].expression.columns.values()}
@@ -255,6 +271,8 @@ def _check_at(at: Any, fit: Fit) -> None:
         raise DataError(f"at={at!r} is not 'overall', 'mean' or a dict of values such as {{'age': [30, 50]}}.")
     if at == "mean":
         fit.spec.dataset.require_memory("at='mean'")
+        if fit.spec.absorbed and fit.certain_count:
+            raise DataError("at='mean' needs the mean of the absorbed effects, and some are infinite.")
 
 
 def _mean(effect: Effect, part: Part) -> float:
@@ -274,7 +292,7 @@ def _settle_aliases(fit: Fit, moving: list[MovingTerms], lines: Array) -> None:
         for subterm in equation.layout.subterms
         if len(subterm.factors) < 2 and not subterm.codings
     ]
-    empty_cells = estimate.alias_null[:, ~np.isin(estimate.aliased, plain)]
+    empty_cells = estimate.whole_alias_null[:, ~np.isin(estimate.aliased, plain)]
     lines[cancelling_product(lines[..., 1:], empty_cells).any(axis=-1)] = np.nan
     for terms, own in zip(moving, consecutive([len(terms.effect.labels) for terms in moving])):
         moved = np.concatenate([part.start + positions for part, positions in zip(slices, terms.positions)])

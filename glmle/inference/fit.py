@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
+from glmle.design.absorbed import AbsorbedFactor
 from glmle.design.dataset import Dataset, Part
 from glmle.design.equation import Equation
 from glmle.design.grouped import count_groups
@@ -88,6 +89,14 @@ class Specification:
     @cached_property
     def equations(self) -> list[Equation]:
         return [] if self.function else equations_of(self.distribution, self.dataset.recipe.layouts)
+
+    @property
+    def absorbed(self) -> list[AbsorbedFactor]:
+        return [] if self._dataset is None else self._dataset.recipe.absorbed
+
+    def refuse_absorbed(self, what: str) -> None:
+        if self.absorbed:
+            raise DataError(f"{what} is not available with absorbed effects. A small factor can be written as + C(g).")
 
     @property
     def has_rows_in_memory(self) -> bool:
@@ -236,6 +245,8 @@ class Fit:
 
     @property
     def has_intercept(self) -> bool:
+        if self.spec.absorbed:
+            return True
         return self.spec.function is None and self.spec.dataset.recipe.layouts[0].intercept is not None
 
     @cached_property

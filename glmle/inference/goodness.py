@@ -14,6 +14,7 @@ from glmle.inference import wald
 from glmle.inference.covariance import MODEL_BASED, Uncertainty
 from glmle.inference.fit import Fit
 from glmle.inference.terms import slopes_of
+from glmle.likelihood.absorbed.panel import pooled
 from glmle.optimize.methods import maximum
 from glmle.optimize.request import Request
 
@@ -44,7 +45,7 @@ def null_deviance(fit: Fit) -> float:
         location, *others = fit.spec.equations
         held = dict.fromkeys(slopes_of([location]), 0.0)
         held |= {j: fit.estimate.params[j] for each in others for j in range(each.positions.start, each.positions.stop)}
-        return deviance(fit) + 2 * (fit.estimate.value - maximum(fit.spec.problem, Request(held)).value)
+        return deviance(fit) + 2 * (fit.estimate.value - maximum(pooled(fit.spec.problem), Request(held)).value)
 
     return fit.figure("null_deviance", with_the_same_shape)
 
@@ -55,7 +56,7 @@ def pseudo_r_squared(fit: Fit) -> float:
     def on_the_other_rows() -> float:
         held = dict.fromkeys(slopes_of(fit.spec.equations), 0.0)
         try:
-            return fit.spec.loglike(maximum(fit.likelihood.problem, Request(held)).value)
+            return fit.spec.loglike(maximum(pooled(fit.likelihood.problem), Request(held)).value)
         except (NoEstimateError, ConvergenceError):
             return np.nan
 

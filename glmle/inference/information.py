@@ -11,6 +11,7 @@ from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import DataError
+from glmle.inference.absorbed.sweep import effects_variance, swept
 from glmle.inference.fit import Fit
 from glmle.likelihood import pairs, row_derivatives
 from glmle.likelihood.forms import are_certain, near_limit
@@ -33,7 +34,7 @@ def information_of(fit: Fit, kind: str) -> tuple[Array, str]:
     if family is not None and family.is_canonical and estimate.weights_at is None:
         return estimate.information, "expected information"
     theta = estimate.theta if estimate.weights_at is None else estimate.weights_at
-    return fit.likelihood.expected_information(theta), "expected information"
+    return swept(fit, "expected").likelihood.expected_information(theta), "expected information"
 
 
 def at_fitted_rows(fit: Fit, function: Callable[[Rows, list[Block], list[PerRow]], list[PerRow]]) -> RowFunction:
@@ -52,6 +53,7 @@ def leverage(fit: Fit) -> RowFunction:
 
     The weights are the expected information for a GLM family, as in R, and otherwise the observed.
     """
+    fit = swept(fit, "expected" if fit.spec.distribution.leverage_is_expected else "observed")
     distribution, estimate, coordinates = fit.spec.distribution, fit.estimate, fit.estimate.coordinates
     fit.spec.require_independent_rows("Leverage")
     if estimate.edge is not None:
@@ -77,9 +79,10 @@ def leverage(fit: Fit) -> RowFunction:
     solver[np.ix_(own, own)] = inverse(products[np.ix_(own, own)])
 
     def hat(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
-        values = sum(
+        blocks, each = coordinates.load(rows) if fit.spec.absorbed else blocks, weights(rows, blocks, etas)
+        values = each[0] * effects_variance(fit, rows) + sum(
             (1 + (a != b)) * weight * coordinates.quadratic(blocks, solver, a, b)
-            for (a, b), weight, counts in zip(pairs(len(blocks)), weights(rows, blocks, etas), counted)
+            for (a, b), weight, counts in zip(pairs(len(blocks)), each, counted)
             if counts
         )
         return values if rows.counts is None else values / rows.counts

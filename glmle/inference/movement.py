@@ -118,7 +118,8 @@ class MovableBlock:
         self.shares = for_each_row(rows.weighted(1.0), rows.size) / rows.total(1.0) if at_means else None
         self.betas = [estimate.solution[part] for part in estimate.coordinates.param_slices]
         self.designs = [self._load(design) for design in rows.designs]
-        self.etas = self._predictors(self.designs, self.betas, rows.offsets)
+        self.coordinates = estimate.coordinates
+        self.etas = self._predictors(self.designs, self.betas, self.coordinates.offsets(rows))
         self.setting = {name: self.shown(each) for name, each in rows.response.items()}
 
     def shown(self, values: PerRow) -> PerRow:
@@ -128,6 +129,11 @@ class MovableBlock:
         if self.shares is None:
             return for_each_row(self.rows.weighted(values), self.rows.size)
         return for_each_row(values, 1)
+
+    def by_level(self, values: PerRow) -> Array:
+        """The weighted total of a row-wise value in each level of any absorbed factors."""
+        weighted = self.weighted(values)
+        return self.coordinates.by_level(self.rows, weighted if self.shares is None else weighted * self.shares)
 
     def _load(self, design: Design) -> Block:
         if self.shares is None:

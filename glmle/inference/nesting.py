@@ -15,6 +15,7 @@ from glmle.design.matrix import Block, for_each_row
 from glmle.design.partitions import Partitions
 from glmle.design.rows import Rows
 from glmle.errors import DataError
+from glmle.inference.absorbed.nested import can_give, with_any_effects
 from glmle.inference.fit import Fit, Specification
 from glmle.likelihood import Coordinates, Likelihood, pairs
 from glmle.optimize.limit import blend
@@ -84,15 +85,32 @@ def law_is_on_edge(small: Specification, large: Specification) -> bool:
 
 def designs_are_nested(small: Fit, large: Fit) -> bool:
     """Whether the larger design can give any predictors that the smaller can."""
-    # At a limit, an estimate's coordinates leave out the columns that only the certain rows need.
-    own, wider = (
-        fit.estimate.coordinates if fit.estimate.limit is None else fit.spec.problem.coordinates({})
-        for fit in (small, large)
-    )
+    own = _all_coordinates(small)
     sizes = np.empty(own.size)
     for basis, part in zip(own.bases, own.slices):
         sizes[part] = np.sqrt(basis.gram.diagonal())
-    return embedded(small.spec, own, blend(np.diag(1 / sizes)) / max(own.size, 1), large.spec, wider) is not None
+    theta = blend(np.diag(1 / sizes)) / max(own.size, 1)
+    if large.spec.absorbed:
+        return can_give(large.spec.problem, predictors_in(large.spec, small.spec, own, theta))
+    return embedded(small.spec, own, theta, large.spec, _all_coordinates(large)) is not None
+
+
+def _all_coordinates(fit: Fit) -> Coordinates:
+    if fit.spec.absorbed:
+        return with_any_effects(fit.spec.problem)
+    # At a limit, an estimate's coordinates leave out the columns that only the certain rows need.
+    return fit.estimate.coordinates if fit.estimate.limit is None else fit.spec.problem.coordinates({})
+
+
+def smaller_rows(small: Specification, large: Specification) -> Rows:
+    """The rows of a model in memory as a smaller one has them."""
+    return small.dataset.only_part("").rows if small is large else paired_rows(small, large).items[0][0]
+
+
+def predictors_in(large: Specification, small: Specification, own: Coordinates, theta: Array) -> list[PerRow]:
+    """The predictors of the smaller's `theta`, for the rows and the law of a larger model in memory."""
+    rows = smaller_rows(small, large)
+    return list(large.distribution.embed(small.distribution.name, own.etas(rows, own.load(rows), theta)))
 
 
 def embedded(
@@ -130,6 +148,8 @@ def paired_rows(
     """The larger model's rows, each beside the same row as the smaller model has it."""
     recipe, outcome = small.dataset.recipe, small.dataset.outcome
     if not (small.dataset.in_memory and large.dataset.in_memory):
+        for spec in (small, large):
+            spec.refuse_absorbed("A test against a fit on Dask")
         # Partitions cannot be matched up, so the smaller model reads the larger's.
         keys = [key for key in recipe.variables if own_responses or key not in recipe.response] + list(recipe.constants)
 

@@ -23,8 +23,8 @@ from glmle.distributions.rowwise import entrywise, is_zero
 from glmle.errors import DataError, check_choice, check_keywords
 from glmle.inference.chances import chances
 from glmle.inference.fit import Fit, Specification
+from glmle.inference.variances import RowVariances
 from glmle.inference.wald import interval_within
-from glmle.likelihood import pairs
 from glmle.likelihood.forms import FAR, near_limit
 
 OFFSETS = ("offset", "exposure")
@@ -175,7 +175,7 @@ def encode_new(recipe: Recipe, table: Table, quantity: Quantity, given: Mapping[
     options = [option_key(name) for name in OFFSETS + quantity.needs]
     replaced = recipe.replaced_by(given)
     offsets = [key for key in recipe.offsets if key not in replaced]
-    reading = recipe.read_new(table, [*recipe.factors, *offsets, *options], given)
+    reading = recipe.read_new(table, [*recipe.factors, *recipe.absorbed_keys, *offsets, *options], given)
     return Part(reading, recipe.rows(reading, setting_of(reading, quantity) if reading.table.size else {}))
 
 
@@ -286,7 +286,7 @@ def for_rows(
         tables = dask_tables(new, [*recipe.columns, *_columns_named(new.columns, given)])
     else:
         tables = Partitions([_one_row_for_each(new if isinstance(new, Table) else Table.of(new), given)])
-    needed = [*recipe.factors, *recipe.offsets, *map(option_key, OFFSETS + wanted[0].needs)]
+    needed = [*recipe.factors, *recipe.absorbed_keys, *recipe.offsets, *map(option_key, OFFSETS + wanted[0].needs)]
     _refuse_terms_across_rows(fit, tables, needed)
     dataset.confirm_functions(set(needed) - {*recipe.replaced_by(given), *map(option_key, given)})
     return tables.rowwise(lambda table: labelled(encode_new(recipe, table, wanted[0], given), table.index))
@@ -308,30 +308,19 @@ def predict(fit: Fit, new: Any, which: str, given: Mapping[str, Any]) -> Any:
 
 def predict_with_errors(
     fit: Fit,
-    covariance: Array,
+    variances: RowVariances,
     critical: float,
     new: Any,
     which: str,
     given: Mapping[str, Any],
     at_limits: Callable[[Quantity, Rows, Array], None] | None = None,
-    noise: Array | None = None,
 ) -> Any:
-    """`at_limits` may fill in the intervals that a limit leaves without a Wald error. `noise` is a sandwich's."""
+    """`at_limits` may fill in the intervals that a limit leaves without a Wald error."""
     estimate, coordinates = fit.estimate, fit.estimate.coordinates
 
     def columns(quantity: Quantity, rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
         at = quantity.derivatives(etas, rows.response)
-
-        def variance_under(matrix: Array) -> PerRow:
-            return sum(
-                (1 if a == b else 2) * at.score[a] * at.score[b] * coordinates.quadratic(blocks, matrix, a, b)
-                for a, b in pairs(len(blocks))
-                if not (is_zero(at.score[a]) or is_zero(at.score[b]))
-            )
-
-        variance = variance_under(covariance)
-        if noise is not None:
-            variance = np.where(variance < variance_under(np.diag(noise)), np.nan, variance)
+        variance = variances(rows, blocks, at.score)
         # Neither a maximum on the edge has a Wald error, nor a prediction that a limit takes to a fixed value.
         has_error: PerRow = estimate.edge is None
         if estimate.limit is not None:

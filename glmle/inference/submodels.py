@@ -8,13 +8,16 @@ import numpy as np
 
 from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
-from glmle.design.matrix import Block
+from glmle.design.matrix import Block, take_rows
 from glmle.design.rows import Rows
 from glmle.errors import DataError
-from glmle.inference.fit import Fit
+from glmle.inference.absorbed.nested import score_at
+from glmle.inference.fit import Fit, Specification
 from glmle.inference.grouped import group_squares
-from glmle.inference.nesting import embedded
+from glmle.inference.nesting import embedded, smaller_rows
 from glmle.likelihood import Likelihood, pairs, row_derivatives
+from glmle.likelihood.absorbed.panel import rows_of, with_rows
+from glmle.likelihood.forms import are_certain, near_limit
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.infinite import informative
 from glmle.parallel import one_blas_thread
@@ -64,19 +67,31 @@ def score_statistic(small: Submodel, large: Submodel) -> float:
     if restricted.penalty is not None:
         raise DataError("A penalised fit has no score test. Use its likelihood-ratio tests.")
     apart = small.fit.spec is not spec
-    if restricted.edge is not None or (apart and restricted.limit is not None):
+    if restricted.edge is not None or (apart and not restricted.has_finite_params):
         return np.nan
     with one_blas_thread, np.errstate(all="ignore"):
-        problem = informative(spec.problem, restricted)
         # A parameter whose infinity makes a simpler law stays there.
         fading = [each.positions for each in small.fit.spec.equations if each.predictor in spec.distribution.fading]
         gone = [j for part in fading for j in range(part.start, part.stop) if not np.isfinite(restricted.params[j])]
+        if spec.absorbed:
+            return _score_with_effects(small, large.fit.spec, [*large.held, *gone])
+        if apart and restricted.limit is not None:
+            return np.nan
+        problem = informative(spec.problem, restricted)
         coordinates = problem.coordinates(large.held | {j: restricted.solution[j] for j in gone})
         if apart:
             theta = embedded(small.fit.spec, restricted.coordinates, restricted.theta, spec, coordinates)
         else:
             theta = coordinates.theta(restricted.solution)
         return np.nan if theta is None else _score_at(Likelihood(problem, coordinates), theta)
+
+
+def _score_with_effects(small: Submodel, spec: Specification, held: list[int]) -> float:
+    restricted, rows = small.estimate, smaller_rows(small.fit.spec, spec)
+    etas = restricted.etas(spec.distribution, rows, restricted.coordinates.load(rows), fitted=True)
+    telling = np.flatnonzero(~are_certain(spec.distribution, rows, etas))
+    problem = with_rows(spec.problem, rows_of(spec.problem).take(telling))
+    return score_at(problem, [take_rows(eta[()], telling) for eta in near_limit(etas)], held)
 
 
 def _score_at(likelihood: Likelihood, theta: Array) -> float:

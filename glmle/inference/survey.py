@@ -53,7 +53,7 @@ def survey_meat(fit: Fit, groups: Any = None, strata: Any = None, fpc: Any = Non
     means, _ = cluster_squares(fit, _scaled(parts, stratum, np.sqrt(of_total)), stratum)
 
     # R charges nothing for an intercept or for cuts; without them, the first slope is free.
-    df = unit_count - len(design) - fit.df_model + (not len(fit.spec.equations[0].constants))
+    df = unit_count - len(design) - fit.df_model + (not fit.spec.equations[0].null_size)
     description = f"{unit_count} {'clusters' if cluster.keys else 'rows'}"
     description += f" in {len(design)} strata" if len(design) > 1 else ""
     description += f", {alone.sum()} of them with one cluster" if alone.any() else ""

@@ -104,9 +104,17 @@ class Coordinates:
             blocks.append(blocks[-1] if is_same else self.bases[a].load(rows.designs[a]))
         return blocks
 
+    def offsets(self, rows: Rows) -> list[PerRow]:
+        """What each predictor has besides its columns; None if nothing."""
+        return rows.offsets
+
+    def by_level(self, rows: Rows, values: PerRow) -> Array:
+        """The total of a row-wise value in each absorbed level, of which these coordinates have none."""
+        return np.zeros(0)
+
     def etas(self, rows: Rows, blocks: list[Block], theta: Array) -> list[PerRow]:
         etas = []
-        for basis, block, part, offset in zip(self.bases, blocks, self.slices, rows.offsets):
+        for basis, block, part, offset in zip(self.bases, blocks, self.slices, self.offsets(rows)):
             eta = block.matvec(basis.expand(theta[part]))
             etas.append(eta if offset is None else eta + offset)
         return etas

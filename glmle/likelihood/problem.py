@@ -13,6 +13,7 @@ from glmle.design.basis import Basis, ColumnPlan, find_basis
 from glmle.design.grouped import less_reference
 from glmle.design.rows import Rows, Sample
 from glmle.distributions.base import Distribution
+from glmle.errors import DataError
 from glmle.likelihood.coordinates import Coordinates
 
 
@@ -68,6 +69,8 @@ class Problem:
 
         They are well conditioned on the rows that need each predictor, or under the weights that `weigh` gives.
         """
+        if self.columns[0].levels:
+            raise DataError("This is not available with absorbed effects.")
         distribution, bases = self.distribution, list[Basis]()
         # Equations on one design, of which every row needs every one, have the same basis.
         may_share = not fixed and weigh is None and distribution.needs_every_row

@@ -24,6 +24,7 @@ class ContinuousModel(Regression):
     """A model whose distribution is one of the continuous laws."""
 
     _law = "normal"
+    _absorbs = True
 
     @property
     def dist(self) -> str:

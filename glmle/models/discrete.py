@@ -146,6 +146,8 @@ class NegativeBinomial(CountModel):
         As for `Poisson`.
     """
 
+    _absorbs = True
+
     def _formulas(self) -> dict[str, str | None]:
         return {"theta": None}
 

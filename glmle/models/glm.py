@@ -70,6 +70,7 @@ class FamilyModel(Regression):
 
     family: str
     link: str
+    _absorbs = True
     _implied_intercepts = ("scale",)
 
     def _formulas(self) -> dict[str, str | None]:

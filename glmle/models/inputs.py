@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmle.design.absorbed import AbsorbedFactor
 from glmle.design.expression import Expression, Labelled
 from glmle.design.formula import Formula, Side, Term, parse_formula
 from glmle.design.layout import Layout
@@ -86,6 +87,27 @@ class Inputs:
             self.add_option(key.removesuffix("="), value)
             self.recipe.variables[key].expression.text = option
         self.recipe.variables[key].expression.is_label = True
+
+    def add_absorbed(self, formula: Formula) -> None:
+        """Bind the factors after the formula's bar."""
+        side, *more = formula.parts
+        terms = [term for term in side.terms if term]
+        if more or side != Side(side.terms) or not terms or formula.right.random:
+            raise DataError(
+                f"{formula.text!r} cannot be absorbed. One '|' may be followed by factors, as in "
+                "'y ~ x | firm + year' or 'y ~ x | firm^year', with offsets before it and no random term."
+            )
+        if self.partitioned is not None:
+            raise DataError(
+                f"Absorbed effects (| {side.text}) need all the rows at once, so they are not available for a Dask "
+                "DataFrame. Call compute() on the columns that the model reads, or write a small factor as + C(g)."
+            )
+        for term in terms:
+            self.recipe.absorbed.append(factor := AbsorbedFactor(term))
+            for key, text in zip(factor.keys, term):
+                if _has_varying_slopes(text, self.table):
+                    raise DataError(f"Slopes that vary by level, as in {text}, cannot be absorbed. Write C(g):x.")
+                self.add_label(key, text)
 
     def set_aside(self, texts: Iterable[Any]) -> None:
         """Keep the columns that these options read out of a formula's dot."""
@@ -192,6 +214,12 @@ class Inputs:
                 raise DataError("subset= takes numbers as row labels. For a mask of 0 and 1, write mask == 1.")
             raise DataError("subset= names some rows twice. To repeat rows, use freq_weights=.")
         return np.bincount(chosen, minlength=self.table.size) > 0
+
+
+def _has_varying_slopes(text: str, table: Table) -> bool:
+    """Whether it is fixest's firm[x], which Python would read as picking rows."""
+    name, bracket, rest = text.partition("[")
+    return bool(bracket) and name in table and rest.strip("[] ").split(",")[0] in table
 
 
 def state_options(options: dict[str, Any], stated: Mapping[str, Any], source: str) -> None:

@@ -32,6 +32,7 @@ from glmle.models.grouping import add_random_intercept, require_replication, wit
 from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns, state_options
 from glmle.models.restating import restated
 from glmle.models.survival import read_surv
+from glmle.optimize.absorbed.solve import rank_of
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.methods import maximum
 from glmle.optimize.request import Request
@@ -49,6 +50,8 @@ class Regression(Model):
     _row_wise: dict[str, str] = {}
     # The formulas ("formula" for the model's own) whose terms are coded as if beside an intercept that they lack.
     _implied_intercepts: tuple[str, ...] = ()
+    # Whether factors after a bar are absorbed.
+    _absorbs = False
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
         if subclassing.built_from_formula(self, endog, exog, options):
@@ -134,7 +137,9 @@ class Regression(Model):
         A model that has a use for the parts after a bar, or for strata, takes them out before it calls this.
         """
         name, side = type(self).__name__, formula.right
-        if formula.parts:
+        if formula.parts and self._absorbs and not self._has_own_likelihood:
+            inputs.add_absorbed(formula)
+        elif formula.parts:
             raise DataError(
                 f"{name} has no part after '|' ({formula.parts[0].text}). "
                 "Add a factor with + C(g), or write a logical or inside I()."
@@ -211,7 +216,8 @@ class Regression(Model):
             terms.append(((),) if formula is None else self._add_formula(inputs, formula, option, predictor))
         terms = [inputs.terms_instead.get(k, each) for k, each in enumerate(terms)]
         for k, option in zip(reversed(range(len(terms))), reversed(["formula", *further])):
-            if option in self._implied_intercepts and () not in terms[k]:
+            is_implied = option in self._implied_intercepts or (option == "formula" and recipe.absorbed)
+            if is_implied and () not in terms[k]:
                 terms[k] = ((), *terms[k])
         if inputs.partitioned is None:
             inputs.table.protect(recipe.columns)
@@ -328,7 +334,7 @@ class Regression(Model):
     @property
     def df_resid(self) -> float:
         """Observations less parameters that are not aliased."""
-        return self.nobs - self._spec.problem.coordinates({}).size
+        return self.nobs - rank_of(self._spec.problem)
 
     @property
     def df_model(self) -> float:
@@ -337,6 +343,7 @@ class Regression(Model):
 
     @cached_property
     def _plain(self) -> Coordinates:
+        self._spec.refuse_absorbed("The likelihood or a prediction at given parameters")
         widths = [len(layout.names) for layout in self._spec.dataset.recipe.layouts]
         return Coordinates.plain(widths, self._spec.distribution.owners)
 

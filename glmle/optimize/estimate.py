@@ -59,6 +59,11 @@ class Estimate:
     def is_regular(self) -> bool:
         return self.limit is None and self.edge is None and not len(self.aliased)
 
+    @property
+    def has_finite_params(self) -> bool:
+        """Whether any limit is one of absorbed effects alone."""
+        return self.limit is None or not self.limit.null.size
+
     @cached_property
     def params(self) -> Array:
         return self.solution if self.is_regular else self.solution + self.departures(np.eye(len(self.solution)))
@@ -66,6 +71,11 @@ class Estimate:
     @property
     def rank(self) -> int:
         return len(self.solution) - len(self.aliased)
+
+    @property
+    def whole_alias_null(self) -> Array:
+        """`alias_null`, with a row for each absorbed effect as well."""
+        return self.alias_null
 
     def departures(self, contrasts: Array) -> Array:
         """What to add to `contrasts @ solution`: 0 if it is estimable, an infinity, or NaN if it is undetermined.

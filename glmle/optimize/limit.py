@@ -159,7 +159,7 @@ class Limit:
             shares = rays[others] @ solver
             spanned = np.abs(shares @ cone - rays[others]).max(axis=1) < 1e-7
             up[others], down[others] = spanned & (shares > -1e-7).all(axis=1), spanned & (shares < 1e-7).all(axis=1)
-        else:
+        elif len(cone):
             # By Farkas' lemma, a function rises along the whole cone just if it is a positive mix of its sides.
             for k in others:
                 up[k], down[k] = (nnls(cone.T, sign * rays[k])[1] < 1e-7 for sign in (1, -1))

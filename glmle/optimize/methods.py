@@ -13,6 +13,7 @@ from glmle.arrays import Array
 from glmle.errors import ConvergenceError, DataError
 from glmle.likelihood import Likelihood, Objective, Point, Problem
 from glmle.optimize import scipy_methods
+from glmle.optimize.absorbed.solve import solve_absorbed
 from glmle.optimize.closed_form import closed_form
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.function import FunctionProblem, solve_function
@@ -32,6 +33,11 @@ def maximum(
     problem: Problem | FunctionProblem, request: Request, method: str = "newton", grid: Sequence[Array] | None = None
 ) -> Estimate:
     """The estimate by one of `METHODS`."""
+    if isinstance(problem, Problem) and problem.columns[0].levels:
+        if method != "newton" or request.firth:
+            raise DataError("Absorbed effects are fitted only by method='newton', and with no penalty.")
+        with one_blas_thread, np.errstate(all="ignore"):
+            return solve_absorbed(problem, request)
     is_small = isinstance(problem, Problem) and problem.cells < FEWEST_CELLS_THREADED
     with nullcontext() if is_small else one_blas_thread, np.errstate(all="ignore"):
         if method == "newton":

@@ -36,6 +36,9 @@ def whitening(information: Array) -> tuple[Array, Array]:
 
 def newton_step(point: Point) -> tuple[Array, bool]:
     """The Newton step and True; or where the log-likelihood is not concave, an uphill step and False."""
+    if not isinstance(point.information, np.ndarray):
+        # Absorbed effects have an operator in place of a matrix.
+        return point.information.step(point.score)
     if (step := solve_definite(point.information, point.score)) is not None:
         return step, True
     directions, _ = whitening(point.information)
@@ -95,7 +98,7 @@ class Newton:
     def _advance(self) -> float:
         """Take as much of the step as raises the log-likelihood, and return its length in standard errors."""
         point, step, gain, distance = self.point, self.step, self.gain, self.distance
-        if not self.concave and distance < FARTHEST:
+        if not self.concave and distance < FARTHEST and isinstance(point.information, np.ndarray):
             directions, curvatures = whitening(point.information)
             if curvatures[0] < -1e-6:
                 # A saddle or a minimum: leave it along the direction that curves upwards most.

@@ -106,7 +106,7 @@ def with_spread(likelihood: Likelihood, theta: Array, spread: float, predictors:
     return theta
 
 
-def _spread(likelihood: Likelihood, theta: Array) -> float:
+def residual_spread(likelihood: Likelihood, theta: Array) -> float:
     """The root mean square of the working response's residuals."""
     distribution = likelihood.problem.distribution
 
@@ -128,7 +128,7 @@ def initial_theta(likelihood: Likelihood) -> Array:
     """Least squares on the distribution's working responses, moved into its domain if need be."""
     theta, constants, spread = _least_squares(likelihood)
     if constants:
-        spread = spread if spread > 0 else _spread(likelihood, theta)
+        spread = spread if spread > 0 else residual_spread(likelihood, theta)
         theta = with_spread(likelihood, theta, spread, constants)
     if bias := likelihood.problem.distribution.start_bias(spread):
         is_intercept = likelihood.coordinates.bases[0].kept == likelihood.problem.columns[0].intercept
@@ -147,7 +147,7 @@ def cautious_theta(likelihood: Likelihood) -> Array:
     for a in likelihood.coordinates.firsts:
         if (a not in constants and likelihood.problem.columns[a].intercept is not None) or a == 0:
             theta = set_level(likelihood, theta, a, mean_working_response(likelihood, a))
-    spread = _spread(likelihood, theta)
+    spread = residual_spread(likelihood, theta)
     for widening in (1, 10, 1e2, 1e4):
         theta = with_spread(likelihood, theta, widening * spread, constants)
         if not constants or np.isfinite(likelihood.value(theta)):
@@ -178,7 +178,7 @@ def _best_guesses(likelihood: Likelihood) -> Iterator[Array]:
     """The best of the values that a location, a scale, a rate or a probability might take, plain or logged."""
     slices, mean = likelihood.coordinates.slices, np.float64(mean_working_response(likelihood))
     least_squares = _least_squares(likelihood).theta
-    spread = np.float64(_spread(likelihood, least_squares))
+    spread = np.float64(residual_spread(likelihood, least_squares))
     levels = [[0.0, mean, np.log(mean), -np.log(mean), 1 / mean, 0.5]]
     levels += [[0.0, np.log(spread), spread, spread**2, 2 * np.log(spread), 1.0, 0.5]] * (len(slices) - 1)
     guesses = []

@@ -30,6 +30,7 @@ class Comparison(pd.DataFrame):
 def compare(results: Any, fit: Fit, other: Any) -> Comparison:
     ours = results.summary_frame()
     if other is None:
+        fit.spec.refuse_absorbed("compare_glm() with statsmodels' GLM")
         coefficients, errors, notes = nearest_glm(results, fit)
     else:
         coefficients, errors = _published(other, list(ours.index), fit.estimate.coordinates.param_slices[0].stop)

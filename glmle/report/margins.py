@@ -73,22 +73,23 @@ class Margins:
     ) -> None:
         self.results, self._averages, self._heading = results, averages, heading
         self._adjust = adjust
-        self._uncertainty, self._reference = results._uncertainty, results._reference
+        self._uncertainty, self._gradients = results._uncertainty_of(averages.gradients)
+        self._reference = results._reference
         labels = averages.labels
         if labels.shape[1] > 1:
             index = pd.MultiIndex.from_frame(labels)
         else:
             index = pd.Index(labels.iloc[:, 0].tolist() if labels.shape[1] else ["overall"])
             index.name = labels.columns[0] if labels.shape[1] > averages.subjects else None
-        self.margeff = pd.Series(averages.values + self._uncertainty.estimate.departures(averages.gradients), index)
-        self.margeff_se = pd.Series(self._uncertainty.errors(averages.gradients), index)
+        self.margeff = pd.Series(averages.values + self._uncertainty.estimate.departures(self._gradients), index)
+        self.margeff_se = pd.Series(self._uncertainty.errors(self._gradients), index)
         if self._uncertainty.estimate.limit is not None:
             # What lies wholly at the limit is not known exactly, though no finite parameter moves it.
-            self.margeff_se[~averages.gradients.any(axis=1)] = np.nan
+            self.margeff_se[~self._gradients.any(axis=1)] = np.nan
 
     def cov_params(self) -> pd.DataFrame:
         """The joint covariance of the estimates."""
-        matrix, unknown = self._uncertainty.of(self._averages.gradients), self.margeff_se.isna().to_numpy()
+        matrix, unknown = self._uncertainty.of(self._gradients), self.margeff_se.isna().to_numpy()
         matrix[unknown] = matrix[:, unknown] = np.nan
         return pd.DataFrame(matrix, self.margeff.index, self.margeff.index)
 
@@ -150,14 +151,14 @@ class Margins:
     def t_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear hypotheses, as a fit does. Text names rows by label or as b1, b2 and so on: ``"b3 - b1 = 0"``."""
         matrix, values = self._hypothesis(r_matrix)
-        gradients = matrix @ self._averages.gradients
+        gradients = matrix @ self._gradients
         effects = matrix @ self._averages.values + self._uncertainty.estimate.departures(gradients)
         return each_test(effects, self._uncertainty.errors(gradients), values, self._reference.df)
 
     def wald_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear hypotheses jointly; they are given as for `t_test`."""
         matrix, values = self._hypothesis(r_matrix)
-        gradients, df = matrix @ self._averages.gradients, self._reference.df
+        gradients, df = matrix @ self._gradients, self._reference.df
         # To first order, the hypothesis is one about the parameters.
         implied = values - matrix @ self._averages.values + gradients @ self._uncertainty.estimate.solution
         return joint_test(*wald.joint_statistic(self._uncertainty, gradients, implied), df)

@@ -8,6 +8,7 @@ import numpy as np
 
 from glmle.inference.fit import Fit, Specification
 from glmle.optimize.estimate import Estimate
+from glmle.report.absorbed import absorbed_notes
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:
@@ -61,7 +62,7 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
     spec, estimate, notes = fit.spec, fit.estimate, []
     if spec.function is None:
         dataset = spec.dataset
-        notes += dataset.outcome.notes(response) + dataset.recipe.notes() + _group_notes(fit)
+        notes += dataset.outcome.notes(response) + dataset.recipe.notes() + _group_notes(fit) + absorbed_notes(fit)
         for name in filter(dataset.recipe.has, ("offset", "exposure", "weights", "sampling_weights", "freq_weights")):
             notes.append(f"The fit has {dataset.recipe.statement(name)}.")
         if dataset.incomplete:
@@ -71,9 +72,8 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
         if dataset.has_sampling_weights:
             notes.append("With sampling weights, the log-likelihood is a pseudo-log-likelihood.")
     if len(estimate.aliased):
-        notes.append(
-            f"Aliased with earlier columns, so not estimated: {listed([spec.names[j] for j in estimate.aliased])}."
-        )
+        causes = "the effects or earlier columns" if spec.absorbed else "earlier columns"
+        notes.append(f"Aliased with {causes}, so not estimated: {listed([spec.names[j] for j in estimate.aliased])}.")
     if dependent := [spec.names[j] for j in alias_dependent(estimate)]:
         notes.append(f"These would change if another of the collinear columns were left out: {listed(dependent)}.")
     if note := limit_note(spec, estimate):

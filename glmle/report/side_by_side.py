@@ -15,7 +15,7 @@ from glmle.report.table_columns import STATISTICS, Column, Entry
 from glmle.report.text_table import TextTable, number
 
 STARS = (0.1, 0.05, 0.01)
-USUAL_STATISTICS = ("model", "response", "nobs", "censoring", "llf", "aic", "covariance")
+USUAL_STATISTICS = ("model", "response", "absorbed", "nobs", "censoring", "llf", "aic", "covariance")
 CENSORING = ["Uncensored", "Left-censored", "Right-censored", "Interval-censored"]
 
 # A stub, then a cell for each column.
@@ -65,9 +65,9 @@ def table(
     alpha : float
         One minus the level of the intervals.
     statistics : list of str
-        The rows at the foot: any of ``"model"``, ``"response"``, ``"nobs"``, ``"censoring"``, ``"df_model"``,
-        ``"df_resid"``, ``"llf"``, ``"llnull"``, ``"aic"``, ``"bic"``, ``"deviance"``, ``"prsquared"``, ``"rsquared"``,
-        ``"rsquared_adj"``, ``"model_test"`` and ``"covariance"``.
+        The rows at the foot: any of ``"model"``, ``"response"``, ``"absorbed"``, ``"nobs"``, ``"censoring"``,
+        ``"df_model"``, ``"df_resid"``, ``"llf"``, ``"llnull"``, ``"aic"``, ``"bic"``, ``"deviance"``, ``"prsquared"``,
+        ``"rsquared"``, ``"rsquared_adj"``, ``"model_test"`` and ``"covariance"``.
     rows : dict, optional
         More rows for the foot: each label, with a value for each column or one for all.
 
@@ -221,7 +221,7 @@ def _foot(
         found = [column.statistic(key, digits) for column in columns]
         stubs = CENSORING if key == "censoring" else []
         for stub in dict.fromkeys([*stubs, *sorted({stub for each in found for stub in each})]):
-            texts = [each.get(stub, "") for each in found]
+            texts = [each.get(stub, "No" if key == "absorbed" else "") for each in found]
             if any(texts):
                 lines.append([stub, *(labels.get(text, text) if key == "response" else text for text in texts)])
     certain = [getattr(column.results, "nobs_certain", 0) for column in columns]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from glmle.arrays import Array
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference import curves
-from glmle.inference.covariance import Uncertainty
 from glmle.inference.fit import Fit
 from glmle.inference.wald import interval_within
 from glmle.report import drawing
@@ -20,7 +20,13 @@ POINTS = 120
 
 
 def survival(
-    fit: Fit, uncertainty: Uncertainty, critical: float, series: list[Series], until: Any, observed: bool, ax: Any
+    fit: Fit,
+    errors_of: Callable[[Array], Array],
+    critical: float,
+    series: list[Series],
+    until: Any,
+    observed: bool,
+    ax: Any,
 ) -> Any:
     for each in series:
         times, last = _times(fit, each.part.rows, until)
@@ -35,14 +41,20 @@ def survival(
             heights = np.concatenate([[1], heights])
             steps = [times[0], *at, last], [*heights, heights[-1]]
             color = _observed(ax, *steps, color, drawing.series_label(each.group, "Kaplan-Meier"))
-        ends = interval_within(fitted, critical * fitted * uncertainty.errors(lines[:, 1:]), 0.0, 1.0)
+        ends = interval_within(fitted, critical * fitted * errors_of(lines[:, 1:]), 0.0, 1.0)
         _fitted(ax, times, last, fitted, ends, color, each.label)
     ax.set_ylim(0, 1.02)
     return _finished(ax, until)
 
 
 def hazard(
-    fit: Fit, uncertainty: Uncertainty, critical: float, series: list[Series], until: Any, observed: bool, ax: Any
+    fit: Fit,
+    errors_of: Callable[[Array], Array],
+    critical: float,
+    series: list[Series],
+    until: Any,
+    observed: bool,
+    ax: Any,
 ) -> Any:
     for each in series:
         times, last = _times(fit, each.part.rows, until)
@@ -54,7 +66,7 @@ def hazard(
             )
         # At the very start a hazard may be infinite.
         lines = curves.hazard(fit, curves.representative(fit, each.part), times[1:])
-        ends = interval_within(lines[:, 0], critical * uncertainty.errors(lines[:, 1:]), 0.0, np.inf)
+        ends = interval_within(lines[:, 0], critical * errors_of(lines[:, 1:]), 0.0, np.inf)
         _fitted(ax, times[1:], last, lines[:, 0], ends, color, each.label)
     ax.set_ylim(0, None, auto=None)
     return _finished(ax, until)

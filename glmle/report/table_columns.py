@@ -27,7 +27,7 @@ MEASURES = {
     "rsquared": "R-squared",
     "rsquared_adj": "Adjusted R-squared",
 }
-STATISTICS = ("model", "response", *MEASURES, "censoring", "model_test", "covariance")
+STATISTICS = ("model", "response", "absorbed", *MEASURES, "censoring", "model_test", "covariance")
 # The ratios that statsmodels' models and links give.
 THEIR_RATIOS = {"Logit": "odds ratio", "MNLogit": "relative risk ratio", "PHReg": "hazard ratio"}
 THEIR_RATIOS |= dict.fromkeys(["Log", "Poisson", "NegativeBinomial", "NegativeBinomialP"], "ratio of means")
@@ -88,6 +88,8 @@ class Column:
             return {"Covariance": self.covariance.removesuffix(" information")}
         if key == "response":
             return {"Response": self.response} if has_rows else {}
+        if key == "absorbed":
+            return {f"{factor.name} effects": "Yes" for factor in results._fit.spec.absorbed} if ours else {}
         if key == "censoring":
             return {kind: str(count) for kind, count in censoring_counts(results._fit).items()} if ours else {}
         try:

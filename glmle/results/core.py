@@ -12,6 +12,7 @@ import pandas as pd
 from glmle.arrays import Array
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference import two_step, wald
+from glmle.inference.absorbed.functions import for_gradients
 from glmle.inference.coefficients import Coefficients
 from glmle.inference.covariance import Covariance, Uncertainty, default_use_t, require_likelihood
 from glmle.inference.fit import Fit
@@ -75,6 +76,14 @@ class Estimates:
         if method == "profile":
             self._require_likelihood("A profile interval")
         return Coefficients(self._fit, self._uncertainty, self._reference, method)
+
+    def _uncertainty_of(self, gradients: Array) -> tuple[Uncertainty, Array]:
+        """Gradients in the parameters and any absorbed effects, as the contrasts of an uncertainty."""
+        return for_gradients(self._fit, self.model._information, self._uncertainty, gradients)
+
+    def _errors_of(self, gradients: Array) -> Array:
+        uncertainty, contrasts = self._uncertainty_of(gradients)
+        return uncertainty.errors(contrasts)
 
     def _require_likelihood(self, what: str) -> None:
         require_likelihood(self._fit, self._uncertainty.covariance, what)

@@ -9,13 +9,14 @@ import pandas as pd
 
 from glmle.adapter.results import ResultsAdapter
 from glmle.errors import DataError
+from glmle.results.absorbed import Absorbed
 from glmle.results.reports import Reports
 from glmle.results.selection import Selection
 from glmle.storage import Saved, files
 from glmle.storage.estimate import describe_covariance, describe_fit, read_fit
 
 
-class MLEResults(Reports, Selection, ResultsAdapter):
+class MLEResults(Reports, Selection, Absorbed, ResultsAdapter):
     """The results of every model. Everything is computed on first use.
 
     Labelled input gives labelled output, and statsmodels' names mean what they do on its GLM results.

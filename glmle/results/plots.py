@@ -142,7 +142,7 @@ class Plots(Inference, RowWise):
         the rows are exact or censored on the right.
         """
         series, critical = plots.split(self._fit, "plot_survival", by, label, color), self._reference.critical(alpha)
-        return survival_plots.survival(self._fit, self._uncertainty, critical, series, until, observed, ax)
+        return survival_plots.survival(self._fit, self._errors_of, critical, series, until, observed, ax)
 
     def plot_hazard(
         self,
@@ -157,7 +157,7 @@ class Plots(Inference, RowWise):
     ) -> Any:
         """Plot the hazard of `plot_survival`'s curve, over the observed events per time at risk. Returns the Axes."""
         series, critical = plots.split(self._fit, "plot_hazard", by, label, color), self._reference.critical(alpha)
-        return survival_plots.hazard(self._fit, self._uncertainty, critical, series, until, observed, ax)
+        return survival_plots.hazard(self._fit, self._errors_of, critical, series, until, observed, ax)
 
     def plot_loglike(
         self, param: str | int = 0, values: Any = None, ax: Any = None, *, label: Any = None, color: Any = None

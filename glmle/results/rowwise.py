@@ -16,6 +16,7 @@ from glmle.inference.covariance import MODEL_BASED
 from glmle.inference.effects import Predictions
 from glmle.inference.limit_intervals import fill_intervals
 from glmle.inference.prediction import predict, predict_with_errors
+from glmle.inference.variances import row_variances
 from glmle.report.estimates import Prediction
 from glmle.report.margins import Heading, Margins
 from glmle.results.core import Estimates
@@ -66,10 +67,10 @@ class RowWise(Estimates):
         """
         new, covariance, reference = self.model._new_data(exog), self._uncertainty.covariance, self._reference
         fit, dataset = self._fit, self._fit.spec.dataset
-        with_errors = partial(predict_with_errors, fit, covariance.matrix, noise=covariance.noise)
+        with_errors = partial(predict_with_errors, fit, row_variances(fit, self.model._information, covariance))
         is_lazy = library_of(new) == "dask" or (new is None and not dataset.in_memory)
         trusts_likelihood = covariance.kind in MODEL_BASED and not dataset.has_sampling_weights
-        can_profile = trusts_likelihood and dataset.source is not None and not is_lazy
+        can_profile = trusts_likelihood and dataset.source is not None and not (is_lazy or fit.spec.absorbed)
 
         def frame_at(alpha: float) -> Any:
             at_limits = partial(fill_intervals, fit, alpha) if fit.estimate.limit and can_profile else None

@@ -14,7 +14,7 @@ from glmle.design.probes import Probe
 from glmle.design.recipe import Recipe, option_key, response_key
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values
-from glmle.errors import DataError
+from glmle.storage.absorbed import describe_factor, read_factor
 from glmle.storage.variables import describe_variable, read_expression, read_variable
 
 
@@ -85,6 +85,7 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
     equations: list[dict[str, Any]] = [
         _describe_layout(layout) | {"responses": [], "offsets": [], "absorbed": [], "groups": []} for layout in layouts
     ]
+    equations[0]["absorbed"] = list(map(describe_factor, recipe.absorbed))
     equations[0]["responses"] = [variables.pop(key) for key in recipe.response]
     equations[0]["groups"] = [variables.pop(key) for key in recipe.groups if key != option_key("groups")]
     for predictor in recipe.later_responses:
@@ -135,9 +136,10 @@ def _keyed_variables(saved: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
 
 
 def read_dataset(saved: dict[str, Any], outcome: Outcome) -> Dataset:
-    if any(equation["absorbed"] for equation in saved["equations"]):
-        raise DataError("This model has absorbed effects, which this glmle cannot read. Upgrade glmle.")
     recipe = Recipe(layouts=list(map(_read_layout, saved["equations"])), refuse_missing=saved["missing"] == "raise")
+    recipe.absorbed = list(map(read_factor, saved["equations"][0]["absorbed"]))
+    if recipe.absorbed:
+        recipe.absorb()
     variables, data, sample = _keyed_variables(saved, recipe), saved["data"], saved["sample"]
     outcome.adopt(saved["response"])
     recipe.layouts = outcome.predictor_layouts(recipe.layouts)

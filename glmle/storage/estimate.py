@@ -21,6 +21,7 @@ from glmle.optimize.estimate import Estimate
 from glmle.optimize.firth import Firth
 from glmle.optimize.limit import Limit, column_scale, distinct_rays
 from glmle.parallel import one_blas_thread
+from glmle.storage.absorbed import describe_effects, with_effects
 from glmle.storage.plain import symmetric, triangle
 
 # The figures that outlive the rows, with the names under which they are saved.
@@ -63,6 +64,7 @@ def describe_fit(fit: Fit, *, has_rows: bool) -> dict[str, Any]:
         "weights_at": estimate.weights_at,
         "grid": surface and {"axes": list(surface[0]), "kernels": surface[1]},
         "statistics": {name: fit.figures[own] for own, name in STATISTICS.items() if own in fit.figures},
+        **describe_effects(estimate),
     }
 
 
@@ -89,7 +91,7 @@ def _without_patterns(estimate: Estimate) -> Estimate:
     bare = copy(estimate)
     if estimate.edge is not None:
         bare.edge = np.eye(estimate.edge.shape[1])[estimate.edge.any(axis=0)]
-    if estimate.limit is not None:
+    if estimate.limit is not None and len(estimate.limit.cone):
         bare.limit = replace(estimate.limit, cone=_outer_sides(estimate.limit.cone))
     return bare
 
@@ -239,8 +241,10 @@ def read_fit(saved: dict[str, Any], spec: Specification) -> Fit:
     )
     if "information" not in saved:
         estimate.defer(information=partial(_information, spec))
-    statistics = saved["statistics"]
-    return Fit(spec, estimate, {own: statistics[name] for own, name in STATISTICS.items() if name in statistics})
+    figures = {own: saved["statistics"][name] for own, name in STATISTICS.items() if name in saved["statistics"]}
+    if spec.absorbed:
+        return Fit(spec, with_effects(estimate, saved, spec.equations[0].layout.absorbed), figures)
+    return Fit(spec, estimate, figures)
 
 
 def describe_covariance(covariance: Covariance) -> dict[str, Any]:

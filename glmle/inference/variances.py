@@ -1,0 +1,62 @@
+"""The variance of a function of each row's predictors, by the delta method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from glmle.arrays import Array, PerRow
+from glmle.design.matrix import Block
+from glmle.design.rows import Rows
+from glmle.distributions.rowwise import is_zero
+from glmle.inference.absorbed.functions import spanning, swept_for, with_functions
+from glmle.inference.absorbed.sweep import effects_variance, has_row_variances
+from glmle.inference.covariance import MODEL_BASED, Covariance
+from glmle.inference.fit import Fit
+from glmle.likelihood import Coordinates, pairs
+from glmle.optimize.absorbed.limit import moves_rows
+
+# From some rows, their loaded designs and the function's slope in each predictor.
+RowVariances = Callable[[Rows, list[Block], Sequence[PerRow]], PerRow]
+
+
+def row_variances(fit: Fit, own: str, covariance: Covariance) -> RowVariances:
+    """`own` is the model's own kind of information."""
+    if fit.spec.absorbed:
+        return partial(_with_effects, swept_for(fit, own, covariance), own, covariance)
+    coordinates = fit.estimate.coordinates
+    return lambda _, blocks, slopes: _through_coordinates(coordinates, covariance, blocks, slopes)
+
+
+def _through_coordinates(
+    coordinates: Coordinates, covariance: Covariance, blocks: list[Block], slopes: Sequence[PerRow]
+) -> PerRow:
+    def variance_under(matrix: Array) -> PerRow:
+        return sum(
+            (1 if a == b else 2) * slopes[a] * slopes[b] * coordinates.quadratic(blocks, matrix, a, b)
+            for a, b in pairs(len(blocks))
+            if not (is_zero(slopes[a]) or is_zero(slopes[b]))
+        )
+
+    variance = variance_under(covariance.matrix)
+    if covariance.noise is None:
+        return variance
+    return np.where(variance < variance_under(np.diag(covariance.noise)), np.nan, variance)
+
+
+def _with_effects(
+    fit: Fit, own: str, covariance: Covariance, rows: Rows, _: list[Block], slopes: Sequence[PerRow]
+) -> PerRow:
+    estimate: Any = fit.estimate
+    coordinates, levels = estimate.coordinates, rows.designs[0].levels
+    if covariance.kind in MODEL_BASED and has_row_variances(fit):
+        variance = _through_coordinates(coordinates, covariance, coordinates.load(rows), slopes)
+        return variance + fit.dispersion * slopes[0] ** 2 * effects_variance(fit, rows)
+    is_determined = ~moves_rows(estimate.identification.loose, levels, coordinates.counts)
+    functions = spanning([codes[is_determined] for codes in levels], coordinates.counts)
+    wider = with_functions(fit, own, covariance, functions)
+    coordinates = wider.estimate.coordinates
+    return _through_coordinates(coordinates, wider.covariance, coordinates.load(rows), slopes)

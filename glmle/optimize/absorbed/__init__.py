@@ -1,0 +1,1 @@
+"""The maximum, or its limit, of a likelihood with absorbed effects."""
