@@ -6,7 +6,7 @@ setFixest_nthreads(1)
 setFixest_notes(FALSE)
 
 glm_of <- function(family) function(f, d) {
-  feglm(f, d, family, weights = ~w, offset = ~o, fixef.rm = "infinite_coef", glm.tol = 1e-13, glm.iter = 200, fixef.tol = 1e-11)
+  feglm(f, d, family, weights = ~w, offset = ~o, fixef.rm = "infinite_coef", glm.tol = 3e-13, glm.iter = 200, fixef.tol = 1e-11)
 }
 # How each is fitted, and its response given the predictor.
 kinds <- list(
