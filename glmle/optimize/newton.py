@@ -86,7 +86,8 @@ class Newton:
     def run(self, until: int, *, within: float = 0.0) -> Status:
         """Step until the ascent ends, has taken `until` steps in all, or is `within` some standard errors."""
         while self.status == "running" and self.iterations < until and not (self.distance < within and self.concave):
-            before, length = self.point, self._advance()
+            before = self.point
+            length = self._advance()
             if self.status == "running":
                 self._judge(before, length + (self.taken if before.borrowed else 0))
         return self.status

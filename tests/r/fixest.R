@@ -42,7 +42,7 @@ make_case <- function(k) {
   corrected <- if (is_binary && absorbed %in% factors[1:2]) {
     tight <- alpaca::feglmControl(dev.tol = 1e-13, center.tol = 1e-11, iter.max = 200)
     found <- alpaca::biasCorr(alpaca::feglm(as.formula(text), d, binomial(kind), control = tight))
-    list(coef = as.list(coef(found)), se = as.list(sqrt(diag(vcov(found)))))
+    list(coef = as.list(coef(found)), se = as.list(setNames(sqrt(diag(vcov(found))), names(coef(found)))))
   }
   list(kind = kind, formula = text, data = d, coef = as.list(coef(m)), se = errors(vcov = "iid"),
        cluster = errors(vcov = ~unit), clusters = length(unique(d$unit[obs(m)])), loglik = as.numeric(logLik(m)),

@@ -14,7 +14,7 @@ from glmle.arrays import Array
 from glmle.design.basis import RELATIVE_TOLERANCE, ROUNDING, Basis, condition, find_basis, mean_products
 from glmle.design.matrix import Design
 from glmle.design.rows import Rows
-from glmle.likelihood.absorbed.panel import Panel, Terms, by_level, in_rows, with_rows
+from glmle.likelihood.absorbed.panel import Panel, Terms, by_level, in_rows, rows_of, with_rows
 from glmle.likelihood.coordinates import Coordinates
 from glmle.likelihood.problem import fixed_within
 
@@ -92,7 +92,7 @@ class Columns(NamedTuple):
 
 def _least_squares(panel: Panel) -> tuple[Array, Array, Array]:
     """The products and shifts of `Columns`, and each column's mean square before the effects are taken out."""
-    distribution, width = panel.problem.distribution, panel.rows.designs[0].width
+    distribution, width = panel.problem.distribution, len(panel.problem.columns[0].order)
 
     def terms(rows: Rows) -> Terms:
         target = distribution.working_response(rows.response)
@@ -108,7 +108,8 @@ def _least_squares(panel: Panel) -> tuple[Array, Array, Array]:
 
 def _without_effects(panel: Panel) -> tuple[Panel, Array, Array]:
     """The panel with its columns' residuals on the effects; those effects; and the columns' standard deviations."""
-    rows, levels, counts = panel.rows, panel.levels, panel.counts
+    rows, counts = rows_of(panel.problem), panel.counts
+    levels = rows.designs[0].levels
     stack = rows.designs[0].load().dense().T
     means = stack.mean(axis=1)
     stack -= means[:, None]
@@ -122,5 +123,4 @@ def _without_effects(panel: Panel) -> tuple[Panel, Array, Array]:
         taken += effects
     design = Design(rows.size, len(stack), list(stack), np.arange(len(stack)), [], levels)
     swept = Panel(with_rows(panel.problem, replace(rows, designs=[design, *rows.designs[1:]])))
-    swept.order = panel.order
     return swept, taken, deviations

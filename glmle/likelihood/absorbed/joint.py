@@ -49,7 +49,7 @@ class JointLikelihood:
         units = [0.0]
 
         def terms(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> Terms:
-            if rows is self.panel.blocks[0]:
+            if rows is self.panel.sample.block(0):
                 units[0] = float(np.mean(distribution.units(etas)[0]))
             return terms_of(distribution, rows, blocks, etas)
 

@@ -124,7 +124,7 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
     """Climb, asking now and then whether the way leads to infinity. None if the start is of no use."""
     panel, distribution = joint.panel, joint.panel.problem.distribution
     steps = JointSteps(steps_for(joint.given(start[:0])), panel.size)
-    drift = DRIFT if panel.rows.size < FEWEST_ROWS_TO_BORROW else LOOSE_DRIFT
+    drift = DRIFT if panel.sample.size < FEWEST_ROWS_TO_BORROW else LOOSE_DRIFT
     if not (point := joint.point(start)).is_finite:
         return None
     ascent = Newton(joint, point, steps, drift=drift, tol=request.tol)

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from glmle.algebra import consecutive
-from glmle.arrays import Array
-from glmle.design.matrix import for_each_row
+from glmle.arrays import Array, PerRow
+from glmle.design.matrix import Block, for_each_row
 from glmle.design.rows import Rows
 from glmle.likelihood import Likelihood, Problem
 from glmle.likelihood.absorbed.columns import Columns
@@ -80,14 +80,14 @@ def perfect_levels(problem: Problem) -> tuple[Array, Array]:
 
 def gaps_to_certainty(likelihood: Likelihood, theta: Array) -> Array:
     """How far each row's log-likelihood is below its limit; infinite for a row that has none."""
-    problem, distribution = likelihood.problem, likelihood.problem.distribution
-    sides = escapes(problem)
-    if not sides.any():
-        return np.full(len(sides), np.inf)
-    values = likelihood.on_blocks(
-        theta, lambda rows, _, etas: distribution.loglike(rows.prepared(distribution.prepare), etas)
-    )
-    return np.where(sides == 0, np.inf, -rows_of(problem).join(values))
+    distribution = likelihood.problem.distribution
+
+    def gaps(rows: Rows, _: list[Block], etas: list[PerRow]) -> Array:
+        if (sides := distribution.escape(rows.response)) is None:
+            return np.full(rows.size, np.inf)
+        return np.where(sides == 0, np.inf, -distribution.loglike(rows.prepared(distribution.prepare), etas))
+
+    return np.concatenate(likelihood.problem.sample.gather(likelihood.on_blocks(theta, gaps)))
 
 
 def separating_part(
@@ -98,6 +98,8 @@ def separating_part(
     An ascent on separated rows is a bounded point plus ever more of such a direction. What is returned is checked
     on every row, so it is proof of separation.
     """
+    if not may_escape.any():
+        return None
     rows, sides, counts = rows_of(problem), escapes(problem), problem.columns[0].levels
     free = np.array([j not in fixed for j in range(len(position.coefficients))], dtype=bool)
     position = position._replace(coefficients=position.coefficients * free)

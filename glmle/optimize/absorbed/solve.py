@@ -31,7 +31,8 @@ def solve_absorbed(problem: Problem, request: Request) -> Estimate:
             raise NoEstimateError(
                 "No estimate exists: the predictors and the effects separate the responses completely.", separated=True
             )
-        columns = Columns.of(Panel(problem, is_telling), request.fixed, careful=careful)
+        panel = Panel(problem, is_telling)
+        columns = Columns.of(panel, request.fixed, careful=careful)
         coordinates = columns.coordinates(request.fixed)
         held = {**dict.fromkeys(coordinates.dependent.tolist(), 0.0), **request.fixed}
         coordinates = columns.coordinates(held) if len(coordinates.dependent) else coordinates
@@ -41,7 +42,7 @@ def solve_absorbed(problem: Problem, request: Request) -> Estimate:
             own = found.direction
             own = own._replace(effects=own.effects + columns.effects_of(own.coefficients))
             direction = own if direction is None else _after(problem, direction, own, is_left & ~is_telling)
-            is_telling[found.rows if columns.panel.order is None else columns.panel.order[found.rows]] = False
+            is_telling[found.rows if panel.order is None else panel.order[found.rows]] = False
             continue
         except (ConvergenceError, NoEstimateError):
             if columns.taken is not None or request.maxiter is not None:
