@@ -10,23 +10,22 @@ from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from glmle.algebra import consecutive
 from glmle.arrays import Array, PerRow
-from glmle.design.matrix import Block, for_each_row
+from glmle.design.matrix import Block, Design, for_each_row
 from glmle.design.partitions import Partitions
 from glmle.design.progress import Progress
 from glmle.design.rows import BLOCK_ROWS, BLOCK_VALUES, Rows, Sample, add_up, block_slices
-from glmle.distributions.derivatives import pairs
 from glmle.likelihood.absorbed.elimination import EffectsBlock
 from glmle.likelihood.absorbed.information import JointInformation
+from glmle.likelihood.absorbed.tables import Piece, table_of
 from glmle.likelihood.coordinates import Coordinates
 from glmle.likelihood.problem import Problem
 from glmle.parallel import MOST_THREADS, thread_map
 
 FEWEST_ROWS_FOR_PROGRESS = 100_000
-MOST_ROWS_COPIED = 1_200_000
+MOST_ROWS_COPIED = 2_000_000
 
 # For a block of rows: its loaded designs, its total value, and its weighted scores and triangle of information.
 Terms = tuple[list[Block], float, Sequence[PerRow], Sequence[PerRow]]
@@ -82,7 +81,7 @@ class Picked(Sample):
         if k in self.kept:
             return self.kept[k]
         rows = self.whole.take(self.slices[k] if self.order is None else self.order[self.slices[k]].astype(np.intp))
-        return self.kept.setdefault(k, rows) if self.slices[k].start < MOST_ROWS_COPIED else rows
+        return self.kept.setdefault(k, rows) if self.size <= MOST_ROWS_COPIED or not k else rows
 
     def gather(self, function: Callable[[Rows], Any]) -> list[Any]:
         return thread_map(lambda k: function(self.block(k)), range(len(self.slices)))
@@ -103,8 +102,8 @@ class Panel:
         # Where the rows of each level of the lead begin.
         self.starts = np.concatenate([[0], np.cumsum(sizes[0])])
         self.is_empty = np.concatenate(sizes) == 0
-        self._tabulators = {
-            (j, k): _tabulator(levels[j], levels[k], (self.counts[j], self.counts[k]), None if j else self.starts)
+        self._tables = {
+            (j, k): table_of((self.counts[j], self.counts[k]), levels[j], levels[k], None if j else self.starts)
             for j, k in combinations(range(len(levels)), 2)
         }
 
@@ -127,49 +126,47 @@ class Panel:
     ) -> tuple[float, Array, JointInformation]:
         """The chain rule through the effects and the coordinates: the value, the score and the information."""
         lead, count = self.counts[0], len(coordinates.bases)
-        score, diagonal, across = np.zeros(self.size), np.zeros(self.size), np.zeros((self.size, coordinates.size))
-        weights = np.empty(self.sample.size)
+        score, diagonal = np.zeros(self.size + coordinates.size), np.zeros(self.size)
+        across = np.zeros((self.size, coordinates.size))
+        entries = {pair: table.blank() for pair, table in self._tables.items()}
 
         def of_block(k: int) -> list[Any]:
-            rows, span, own_weights = self.sample.block(k), self.spans[k], weights[self.sample.slices[k]]
+            rows, span = self.sample.block(k), self.spans[k]
             blocks, value, scores, triangle = terms_of(rows)
-            first, own_weights[:] = for_each_row(scores[0], rows.size), triangle[0]
-            mixed = [entry for (a, _), entry in zip(pairs(count), triangle) if not a]
+            levels, mixed = rows.designs[0].levels, triangle[:count]
+            piece = Piece(self.sample.slices[k], span, levels[0] - span.start, for_each_row(triangle[0], rows.size))
+            for pair, table in self._tables.items():
+                table.fill(entries[pair], piece, levels[pair[1]])
 
-            def totals(codes: Array, levels: int) -> list[Array]:
-                sums = [block.group_sums(codes, levels, entry) for block, entry in zip(blocks, mixed)]
-                own = [np.bincount(codes, values, levels) for values in (first, own_weights)]
+            def totals(codes: Array, size: int) -> list[Array]:
+                sums = [block.group_sums(codes, size, entry) for block, entry in zip(blocks, mixed)]
+                own = [np.bincount(codes, for_each_row(each, rows.size), size) for each in (scores[0], piece.weights)]
                 return [*own, coordinates.joined(sums)]
 
-            codes, *others = rows.designs[0].levels
-            score[span], diagonal[span], across[span] = totals(codes - span.start, span.stop - span.start)
-            of_rest = [each for codes, levels in zip(others, self.counts[1:]) for each in totals(codes, levels)]
+            score[span], diagonal[span], across[span] = totals(piece.local, span.stop - span.start)
+            of_rest = [each for codes, size in zip(levels[1:], self.counts[1:]) for each in totals(codes, size)]
             return [value, coordinates.vector(blocks, scores), coordinates.matrix(blocks, triangle), *of_rest]
 
         def of_strand(strand: int) -> list[Any]:
             return add_up(map(of_block, range(strand, len(self.spans), MOST_THREADS)))
 
         with self.progress:
-            value, own_score, own, *of_rest = add_up(thread_map(of_strand, range(min(MOST_THREADS, len(self.spans)))))
+            totals = add_up(thread_map(of_strand, range(min(MOST_THREADS, len(self.spans)))))
+        value, score[self.size :], own, *of_rest = totals
         for k, whole in enumerate((score, diagonal, across) if of_rest else ()):
-            whole[lead:] = np.concatenate(of_rest[k::3])
-        information = JointInformation(self.effects_block(weights, diagonal), across, own)
-        return value, np.concatenate([score, own_score]), information
-
-    def effects_block(self, weights: Array, diagonal: Array | None = None) -> EffectsBlock:
-        """The cross-products of the levels' indicators under some weights."""
-        diagonal = by_level(weights, self.levels, self.counts) if diagonal is None else diagonal
+            whole[lead : self.size] = np.concatenate(of_rest[k::3])
         diagonal[self.is_empty] = 1
-        tables = thread_map(lambda tabulate: tabulate(weights), list(self._tabulators.values()), split=self._is_large)
-        return EffectsBlock(self.counts, diagonal, dict(zip(self._tabulators, tables)))
-
-    @property
-    def _is_large(self) -> bool:
-        return len(self.spans) > 2
+        tables = {pair: table.matrix(entries[pair]) for pair, table in self._tables.items()}
+        return value, score, JointInformation(EffectsBlock(self.counts, diagonal, tables), across, own)
 
     @cached_property
     def unweighted(self) -> EffectsBlock:
-        return self.effects_block(np.ones(self.sample.size))
+        """The cross-products of the levels' indicators."""
+
+        def terms(rows: Rows) -> Terms:
+            return [Design.constant(rows.size, 0).load()], 0.0, [0.0], [1.0]
+
+        return self.evaluate(Coordinates.plain([0]), terms)[2].effects
 
     def unseen_part(self, effects: Array) -> Array:
         """The share of a vector of effects that moves none of these rows."""
@@ -178,26 +175,6 @@ class Panel:
             totals = by_level(in_rows(effects, levels, self.counts), levels, self.counts)
             effects = effects - self.unweighted.solve(totals[:, None])[:, 0]
         return effects
-
-
-def _tabulator(first: Array, second: Array, shape: tuple[int, int], starts: Array | None) -> Callable[[Array], Any]:
-    """A function from the rows' weights to the table of two factors. If the first is sorted, it has `starts`."""
-    size = len(first)
-    if shape[0] * shape[1] <= max(2 * size, 10_000):
-        cells = second * shape[0] + first
-        return lambda weights: np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape[::-1]).T
-    narrow = np.int32 if size < 2**31 else np.intp
-    if starts is None:
-        places = first.astype(narrow), second.astype(narrow)
-        return lambda weights: sparse.coo_array((weights, places), shape=shape)
-    is_new = np.concatenate([[True], (first[1:] != first[:-1]) | (second[1:] != second[:-1])])
-    if np.count_nonzero(is_new) > size / 2:
-        places = second.astype(narrow), starts.astype(narrow)
-        return lambda weights: sparse.csr_array((weights, *places), shape=shape)
-    # Most units stay in one level for a run of rows, which then needs one entry.
-    runs = np.flatnonzero(is_new)
-    places = second[runs].astype(narrow), np.searchsorted(runs, starts).astype(narrow)
-    return lambda weights: sparse.csr_array((np.add.reduceat(weights, runs), *places), shape=shape)
 
 
 def _lead_order(codes: Array, chosen: Array | None) -> Array | None:
