@@ -14,6 +14,7 @@ from scipy.linalg import lapack, solve_triangular
 from glmle.algebra import consecutive
 from glmle.arrays import Array, PerRow
 from glmle.errors import ConvergenceError
+from glmle.parallel import thread_map
 
 # The share of a right-hand side that an exact solution may leave.
 EXACT = 1e-12
@@ -24,6 +25,7 @@ CHEAP_PASSES = 30
 # A level is dependent if the others leave no more than this share of its weight.
 DEPENDENT = 1e-11
 MOST_VALUES = 1 << 20
+FEWEST_ENTRIES_FOR_THREADS = 200_000
 
 
 @dataclass
@@ -41,21 +43,28 @@ class EffectsBlock:
         self.turned = {pair: table.T for pair, table in self.tables.items()}
         self.shares = 1 / self.diagonal[: self.lead, None]
 
+    @staticmethod
+    def _products(factors: list[tuple[Any, Array]]) -> list[Array]:
+        are_large = all(table.size > FEWEST_ENTRIES_FOR_THREADS for table, _ in factors)
+        return thread_map(lambda pair: pair[0] @ pair[1], factors, split=are_large)
+
     def to_lead(self, rest: Array) -> Any:
         """The block that joins the lead to the rest, times some columns."""
-        products = [self.tables[0, k] @ rest[part] for k, part in self.parts.items()]
+        products = self._products([(self.tables[0, k], rest[part]) for k, part in self.parts.items()])
         return sum(products[1:], products[0]) if products else 0.0
 
     def to_rest(self, lead: Array) -> Array:
         """Its transpose, times some columns."""
-        return np.concatenate([lead[:0], *(self.turned[0, k] @ lead for k in self.parts)])
+        return np.concatenate([lead[:0], *self._products([(self.turned[0, k], lead) for k in self.parts])])
 
     def _within_rest(self, rest: Array) -> Array:
         product = self.diagonal[self.lead :, None] * rest
         for (j, k), table in self.tables.items():
             if j:
-                product[self.parts[j]] += table @ rest[self.parts[k]]
-                product[self.parts[k]] += self.turned[j, k] @ rest[self.parts[j]]
+                own, other = self.parts[j], self.parts[k]
+                first, second = self._products([(table, rest[other]), (self.turned[j, k], rest[own])])
+                product[own] += first
+                product[other] += second
         return product
 
     def times(self, columns: Array) -> Array:
@@ -94,7 +103,11 @@ class EffectsBlock:
         if self._is_small:
             left = self.complement.diagonal()
         else:
-            left = own - np.concatenate([_squared(self.tables[0, k]).T @ self.shares[:, 0] for k in self.parts])
+            left = own.copy()
+            for k, part in self.parts.items():
+                # With many entries for each level of the lead, none has much of a share.
+                if self.tables[0, k].size < 4 * self.lead:
+                    left[part] -= _squared(self.tables[0, k]).T @ self.shares[:, 0]
         return 1 / np.maximum(left, 1e-4 * own)[:, None]
 
     def solve_rest(

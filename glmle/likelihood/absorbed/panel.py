@@ -10,6 +10,7 @@ from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from glmle.algebra import consecutive
 from glmle.arrays import Array, PerRow
@@ -138,11 +139,7 @@ class Panel:
             for pair, table in self._tables.items():
                 table.fill(entries[pair], piece, levels[pair[1]])
 
-            def totals(codes: Array, size: int) -> list[Array]:
-                sums = [block.group_sums(codes, size, entry) for block, entry in zip(blocks, mixed)]
-                own = [np.bincount(codes, for_each_row(each, rows.size), size) for each in (scores[0], piece.weights)]
-                return [*own, coordinates.joined(sums)]
-
+            totals = _totals_by(coordinates, blocks, scores[0], mixed)
             score[span], diagonal[span], across[span] = totals(piece.local, span.stop - span.start)
             of_rest = [each for codes, size in zip(levels[1:], self.counts[1:]) for each in totals(codes, size)]
             return [value, coordinates.vector(blocks, scores), coordinates.matrix(blocks, triangle), *of_rest]
@@ -175,6 +172,30 @@ class Panel:
             totals = by_level(in_rows(effects, levels, self.counts), levels, self.counts)
             effects = effects - self.unweighted.solve(totals[:, None])[:, 0]
         return effects
+
+
+def _totals_by(
+    coordinates: Coordinates, blocks: list[Block], score: PerRow, mixed: Sequence[PerRow]
+) -> Callable[[Array, int], list[Array]]:
+    """A function that totals by level the first predictor's score, its information, and that with each coordinate."""
+    size, parts = blocks[0].size, consecutive([2, *(len(block.positions) for block in blocks)])[1:]
+    # With each row's numbers side by side, one pass for each factor totals them all.
+    table, ones, each = np.empty((size, parts[-1].stop)), np.ones(size), np.arange(size + 1)
+    table[:, 0], table[:, 1] = score, mixed[0]
+    for block, entry, part in zip(blocks, mixed, parts):
+        table[:, part] = (block.stack * entry).T
+
+    def totals(codes: Array, count: int) -> list[Array]:
+        numeric = sparse.csc_array((ones, codes, each), shape=(count, size)) @ table
+        sums = [numeric[:, part] for part in parts]
+        for a, block in enumerate(blocks):
+            if not block.in_order:
+                coded = Block(size, block.width, block.stack[:0], block.positions[:0], block.coded)
+                sums[a] = coded.group_sums(codes, count, mixed[a])
+                sums[a][:, block.positions] = numeric[:, parts[a]]
+        return [numeric[:, 0], numeric[:, 1], coordinates.joined(sums)]
+
+    return totals
 
 
 def _lead_order(codes: Array, chosen: Array | None) -> Array | None:
