@@ -211,7 +211,7 @@ def test_tests_measures_and_influence_are_those_of_dummies(data, name):
     assert_same(absorbed.add1("~ . + o"), dummies.add1("~ . + o"))
     assert_same(*(fit.conf_int(method="profile", params="x") for fit in (absorbed, dummies)))
     assert_same(absorbed.model_test, dummies.model_test)
-    for figure in ("prsquared", "null_deviance", "pearson_chi2", "resid_deviance", "bic"):
+    for figure in ("prsquared", "null_deviance", "deviance", "pearson_chi2", "resid_pearson", "bic"):
         if hasattr(dummies, figure) and name != "tobit":
             assert_same(getattr(absorbed, figure), getattr(dummies, figure))
     ours, theirs = (fit.get_influence().summary_frame() for fit in (absorbed, dummies))

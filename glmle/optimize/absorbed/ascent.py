@@ -11,7 +11,7 @@ import numpy as np
 from glmle.algebra import solve_definite
 from glmle.arrays import Array
 from glmle.errors import ConvergenceError, DataError, NoEstimateError
-from glmle.likelihood import Coordinates, Point, Problem
+from glmle.likelihood import Coordinates, Likelihood, Point, Problem
 from glmle.likelihood.absorbed.columns import Columns, is_ample
 from glmle.likelihood.absorbed.coordinates import WithEffects
 from glmle.likelihood.absorbed.joint import JointLikelihood
@@ -23,10 +23,18 @@ from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.infinite import declared_limit, fading_limit
 from glmle.optimize.newton import DRIFT, FARTHEST, MOST_ITERATIONS, Newton
 from glmle.optimize.request import Request
+from glmle.optimize.search import doubtful_limits
 from glmle.optimize.solve import FEWEST_ROWS_TO_BORROW, LEVELLED, STEPS_BETWEEN_CHECKS
 from glmle.optimize.start import mean_working_response, regress, residual_spread, with_spread
-from glmle.optimize.steps import OlsenSteps, Steps, steps_for
-from glmle.optimize.verdicts import UnboundedError, is_suspicious, is_unbounded, not_converged
+from glmle.optimize.steps import OlsenSteps, RescalingSteps, ShortSteps, Steps, steps_for
+from glmle.optimize.verdicts import (
+    UnboundedError,
+    confirm_rank,
+    confirm_scale,
+    is_suspicious,
+    is_unbounded,
+    not_converged,
+)
 
 # The drift is that of the worst of many levels. The information that they leave has settled far better.
 LOOSE_DRIFT = 1e-5
@@ -45,7 +53,8 @@ class JointSteps(Steps):
     """The coordinates' own kind of step, with the effects as more coefficients of the location."""
 
     def __init__(self, own: Steps, count: int) -> None:
-        self.own, self.count = own, count
+        # Rescaling would join every effect to the scale's coefficients.
+        self.own, self.count = ShortSteps(own.restrained) if isinstance(own, RescalingSteps) else own, count
 
     def _own_part(self, point: Any) -> Point:
         return Point(point.theta[self.count :], point.value, point.score[self.count :], point.information.own)
@@ -70,6 +79,7 @@ class JointSteps(Steps):
 def climb(columns: Columns, coordinates: Coordinates, request: Request) -> Estimate:
     """The maximum for a panel's columns, or its limit in a later equation. It raises `Separated` for any other."""
     joint, errors = JointLikelihood(columns.panel, coordinates), list[Exception]()
+    confirm_scale(Likelihood(columns.panel.problem, coordinates))
     for theta in _starts(joint, columns, request):
         try:
             if estimate := _conclude(joint, theta, request):
@@ -142,7 +152,7 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
         if arrived:
             point = Point(theta.copy(), ascent.point.value, theta, information.swept(SETTLED)[1])  # type: ignore[attr-defined]
             estimate = estimate_at(likelihood.coordinates, point, path)
-        else:
+        elif request.maxiter is None:
             refuse_runaway(likelihood, theta, ended)
         is_in_doubt = is_suspicious(likelihood, estimate) if arrived else ended or ascent.distance < LEVELLED
         may_fade = is_in_doubt and distribution.fading
@@ -161,8 +171,14 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
             "Use another link, or write the factors as C(g)."
         )
     if arrived:
-        higher = request.search and declared_limit(likelihood, theta, estimate.value, request, _solve_again)
-        return higher or estimate
+        limits = doubtful_limits(panel.problem, estimate) if request.search else []
+        if higher := declared_limit(likelihood, limits, theta, estimate.value, request, _solve_again):
+            return higher
+        if not np.isfinite(estimate.inverse_information).all():
+            raise NoEstimateError("The likelihood has no maximum here: it is flat, or curves upwards.")
+        if len(theta):
+            confirm_rank(likelihood, estimate)
+        return estimate
     if request.maxiter is not None or ascent.distance > FARTHEST:
         raise not_converged(f"Newton's method stopped after {ascent.iterations} steps", joint.coordinates, path)
     raise NoEstimateError("The likelihood has no maximum: it keeps rising ever more slowly as effects run to infinity.")
