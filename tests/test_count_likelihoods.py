@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from glmle.distributions import counts, two_part
+from glmle.distributions import counts, hurdle, inflated
 from glmle.distributions.beta import Beta
 from glmle.distributions.continuous import make_law
 from glmle.distributions.derivatives import pairs
@@ -95,6 +95,10 @@ def test_truncated_counts(later, floor):
         )
 
 
+def test_a_negative_binomial_whose_mean_overflows():
+    assert_matches(NEGATIVE_BINOMIAL, {"y": 6}, [900, -2.5], lambda *etas: mass(6, *etas))
+
+
 def test_a_truncated_count_whose_mean_underflows():
     response = {"y": 3, "truncate_left": 0}
     assert_matches(Truncated(POISSON), response, [-800], lambda eta: mass(3, eta) / -mp.expm1(-mp.exp(eta)))
@@ -109,7 +113,7 @@ def test_inflated_counts(later, link, gate):
             stopped, passing = CHANCES[link](gate)
             return stopped * (y == 0) + passing * mass(y, eta, *later)
 
-        assert_matches(two_part.ZeroInflated(law_of(later), LINKS[link]), {"y": y}, [eta, gate, *later], density)
+        assert_matches(inflated.ZeroInflated(law_of(later), LINKS[link]), {"y": y}, [eta, gate, *later], density)
 
 
 POSITIVE_LAWS = {
@@ -127,14 +131,14 @@ POSITIVE_LAWS = {
 @pytest.mark.parametrize(("link", "gate"), GATES)
 def test_hurdles(name, link, gate):
     later = [] if name == "poisson" else [-0.4]
-    base = Truncated(law_of(later)) if name in ("poisson", "negative_binomial") else two_part.Amount(make_law(name))
+    base = Truncated(law_of(later)) if name in ("poisson", "negative_binomial") else hurdle.Amount(make_law(name))
     for y, eta in [(0, 1), (1, -30), (1, 0.5), (40, -8), (40, 20)]:
 
         def density(eta, gate, *later, y=y):
             passing, stopped = CHANCES[link](gate)
             return passing * POSITIVE_LAWS[name](y, eta, *later) if y else stopped
 
-        assert_matches(two_part.Hurdle(base, LINKS[link]), {"y": y}, [eta, gate, *later], density)
+        assert_matches(hurdle.Hurdle(base, LINKS[link]), {"y": y}, [eta, gate, *later], density)
 
 
 @pytest.mark.parametrize(("link", "eta"), GATES)

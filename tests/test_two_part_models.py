@@ -100,7 +100,7 @@ def test_a_continuous_hurdles_residuals_follow_from_its_law(data, dist):
 
 @pytest.mark.parametrize("name", [*COUNT_MODELS, "row_wise"])
 def test_the_probabilities_of_the_counts_give_every_other_figure(data, name):
-    data = data.assign(floor=np.minimum(data.stays - 1, data.k).where(data.flag, -np.inf))
+    data = data.assign(floor=np.where(data.flag, np.minimum(data.stays - 1, data.k), -np.inf))
     if name == "row_wise":
         fit = fitted(NegativeBinomial, "stays ~ x", data, truncate_left="floor")
     else:

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Distribution, Etas, Response, Setting
-from glmle.distributions.continuous import incomplete_gamma
+from glmle.distributions.continuous.incomplete_gamma import log_peak
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.links import Link
 from glmle.errors import DataError
@@ -41,12 +41,10 @@ class Beta(Distribution):
     def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         # The densities of two gamma variables over that of their sum, which do not cancel at a high precision.
         log_precision = Derivatives.variables(etas)[1]
-        total = -incomplete_gamma.log_peak(np.exp(etas[1])).placed([1], 2)
+        total = -log_peak(np.exp(etas[1])).placed([1], 2)
         for log_share, log_mean in zip(prepared, self._log_shares(etas[0])):
-            log_mean = log_mean.placed([0], 2)
-            log_shape = log_mean + log_precision
-            gamma = incomplete_gamma.log_density(log_share - log_mean.value, np.exp(log_shape.value))
-            total = total + gamma.chain(log_mean, log_shape)
+            gamma = _log_gamma_density(log_share, log_mean.value, etas[1])
+            total = total + gamma.chain(log_mean.placed([0], 2), log_precision)
         return total
 
     def constant(self, response: Response) -> PerRow:
@@ -125,6 +123,17 @@ class Beta(Distribution):
             "mean": (self.link.mean(etas[0]), (0,), (0.0, 1.0)),
             "precision": (np.exp(etas[1]), (1,), (0.0, np.inf)),
         }
+
+
+def _log_gamma_density(log_share: Array, log_mean: PerRow, log_precision: PerRow) -> Derivatives:
+    """That of a share's logarithm, if the share were gamma with this mean and the precision as its rate."""
+    shape, gap = np.exp(log_mean + log_precision), log_share - log_mean
+    peak, pull = log_peak(shape), shape * gap
+    fall = shape * np.expm1(gap) - pull
+    mixed = peak.curvature + pull
+    return Derivatives(
+        peak.value - fall, (peak.slope + pull, peak.slope - fall), (mixed - shape, mixed, peak.curvature - fall)
+    )
 
 
 def _trigamma_in_log(shape: PerRow) -> PerRow:

@@ -223,8 +223,10 @@ class NegativeBinomial(Distribution):
 
     def _at_zero(self, etas: Etas) -> tuple[Derivatives, PerRow, PerRow, PerRow]:
         """`log_zero`, the logarithm of `variance_ratio`, and the shares of the mean and of theta in their sum."""
-        theta, odds = np.exp(etas[1]), np.exp(etas[0] - etas[1])
-        log_ratio, rest = np.log1p(odds), 1 / (1 + odds)
+        theta, log_odds = np.exp(etas[1]), etas[0] - etas[1]
+        # With a small theta, an outlier's likelihood falls so slowly that its mean may overflow at the maximum.
+        odds = np.exp(np.minimum(log_odds, 700.0))
+        log_ratio, rest = np.maximum(np.log1p(odds), log_odds), 1 / (1 + odds)
         share = odds * rest
         slope, value = -theta * share, -theta * log_ratio
         gap, mixed = _gap(theta, share, log_ratio), slope * share

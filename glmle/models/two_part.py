@@ -13,7 +13,7 @@ from glmle.design.dataset import Outcome
 from glmle.design.formula import Side, parse_formula
 from glmle.design.layout import Layout
 from glmle.design.reading import Reading
-from glmle.distributions import counts, two_part
+from glmle.distributions import counts, hurdle, inflated
 from glmle.distributions.base import Distribution
 from glmle.distributions.continuous import make_law
 from glmle.distributions.links import LINKS
@@ -57,7 +57,7 @@ class TwoPartModel(WithSecondEquation):
         if isinstance(settings["dist"], str):
             settings["dist"] = R_NAMES.get(settings["dist"], settings["dist"])
         check_choice("dist", settings["dist"], self._laws)
-        check_choice("link", settings["link"], two_part.GATE_LINKS)
+        check_choice("link", settings["link"], ["logit", "probit", "cloglog"])
 
     def _implied_options(self) -> dict[str, Any]:
         if self.settings[self._second] is not None or self.formula is None:
@@ -108,7 +108,7 @@ class ZeroInflated(TwoPartModel):
     _second = "zero"
 
     def _distribution(self, outcome: Outcome) -> Distribution:
-        return two_part.ZeroInflated(self._count_law(), LINKS[self.settings["link"]])
+        return inflated.ZeroInflated(self._count_law(), LINKS[self.settings["link"]])
 
 
 class Hurdle(TwoPartModel):
@@ -138,5 +138,5 @@ class Hurdle(TwoPartModel):
 
     def _distribution(self, outcome: Outcome) -> Distribution:
         dist = self.settings["dist"]
-        base = Truncated(self._count_law()) if dist in COUNT_LAWS else two_part.Amount(make_law(dist))
-        return two_part.Hurdle(base, LINKS[self.settings["link"]])
+        base = Truncated(self._count_law()) if dist in COUNT_LAWS else hurdle.Amount(make_law(dist))
+        return hurdle.Hurdle(base, LINKS[self.settings["link"]])
