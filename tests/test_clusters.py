@@ -136,6 +136,14 @@ def test_a_design_that_gives_no_variance_is_refused(data, design, message):
         build("logit", data).fit(cov_type="survey", cov_kwds=design)
 
 
+@pytest.mark.parametrize(("fpc", "unsampled"), [(0.36, 0.64), (100, 0.75)])
+def test_one_number_corrects_for_a_finite_population(data, fpc, unsampled):
+    fit = build("logit", data).fit(cov_type="survey", cov_kwds={"groups": "firm"})
+    corrected = fit.get_robustcov_results("survey", groups="firm", fpc=fpc)
+
+    assert_allclose(pickle.loads(pickle.dumps(corrected)).update().cov_params(), unsampled * fit.cov_params())
+
+
 def test_a_saved_subset_keeps_its_survey_errors_but_cannot_make_new_ones(data):
     fit = build("logit", data, subset="firm > 5").fit(cov_type="survey", cov_kwds={"groups": "firm", "strata": "g"})
     loaded = pickle.loads(pickle.dumps(fit))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,14 @@ def survey_meat(fit: Fit, groups: Any = None, strata: Any = None, fpc: Any = Non
         raise DataError(f"cov_type='survey' needs groups=, which may be this fit's own, {dataset.groups_name}.")
     if groups is None and dataset.recipe.has("freq_weights"):
         raise DataError("With freq_weights, cov_type='survey' needs groups=. Survey weights are sampling_weights=.")
-    stratum, cluster, population = (
-        _bind(dataset, given, option) for given, option in ((strata, "strata"), (groups, "groups"), (fpc, "fpc"))
-    )
+    stratum, cluster = _bind(dataset, strata, "strata"), _bind(dataset, groups, "groups")
+    population = _bind(dataset, None if isinstance(fpc, Real) else fpc, "fpc")
     parts = dataset.parts_with(Grouping.crossing(stratum, cluster, population).columns)
     design = _sampled(dataset, stratum, cluster, population).reindex(
         _fitted_strata(parts, stratum, cluster, population)
     )
+    if isinstance(fpc, Real):
+        design["share"] = _shares(pd.Series(fpc, design.index), design["drawn"])
     drawn, unsampled = design["drawn"], 1 - design["share"]
     alone = (drawn == 1) & (unsampled > 1e-7)
     if alone.any() and lonely == "fail":
