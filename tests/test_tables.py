@@ -16,7 +16,7 @@ def lines_of(table):
 
 
 def stubs_of(table):
-    return [row[0] for row in csv.reader(table.as_csv().splitlines()) if row and row[0]]
+    return [row[0] for row in csv.reader(table.as_csv().splitlines()) if len(row) > 1 and row[0]]
 
 
 def test_fits_side_by_side(data):
@@ -169,3 +169,44 @@ def test_cuts_are_neither_ratios_nor_terms(data):
 
     assert list(fit.ratios().index) == ["g[T.b]", "g[T.c]", "x"]
     assert list(fit.wald_test_terms().table.index) == ["g", "x"]
+
+
+@pytest.mark.parametrize("quoted", ["`my x`", "Q('my x')"])
+def test_an_odd_name_has_one_row_for_its_coefficient_and_its_effect(data, quoted):
+    fit = build("logit", data.assign(**{"my x": data.x}), f"{quoted} + z").fit()
+    effects = fit.get_margeff()
+    cells = f"{fit.params.iloc[1]:.3f} {effects.margeff['my x']:.3f}"
+
+    assert f"my x {cells}" in lines_of(glmle.table([fit, effects], stars=False))
+    for name in ("my x", quoted):
+        assert f"X {cells}" in lines_of(glmle.table([fit, effects], stars=False, keep=name, rename={name: "X"}))
+
+
+def test_quotes_stay_where_they_tell_rows_apart(data):
+    fit = build("logit", data.assign(**{"x:z": data.w}), "`x:z` + x:z").fit()
+
+    assert stubs_of(glmle.table(fit, statistics=[])) == ["Intercept", "`x:z`", "x:z"]
+    assert stubs_of(glmle.table(fit, statistics=[], keep="`x:z`")) == ["`x:z`"]
+
+
+def test_rows_without_a_heading_precede_the_blocks(data):
+    fits = [model.from_formula("k ~ x", data).fit() for model in (glmle.MNLogit, glmle.Ordered)]
+
+    assert stubs_of(glmle.table(fits, keep="x"))[0] == "x"
+
+
+def test_a_weighted_likelihood_is_said_to_be_so_in_every_format(data):
+    fits = [build("logit", data).fit(), build("logit", data, sampling_weights="w").fit()]
+    table = glmle.table(fits)
+
+    for text in (table.as_text(), table.as_html(), table.as_latex(), table.as_csv()):
+        assert "(2): The likelihood has sampling weights" in text
+    assert "sampling weights" not in str(glmle.table(fits, statistics="nobs"))
+
+
+def test_only_a_precise_small_estimate_has_an_exponent(data):
+    fit = glmle.Normal.from_formula("y ~ x", {"y": [1, 2, 2, 1.0001], "x": [0, 0, 1, 1]}).fit()
+    precise = build("logit", data, "I(1e6 * x)").fit()
+
+    assert "x 0.000" in lines_of(glmle.table(fit))
+    assert f"{precise.params.iloc[1]:.2e}" in str(glmle.table(precise))

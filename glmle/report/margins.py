@@ -39,7 +39,8 @@ class Heading(NamedTuple):
     @property
     def short(self) -> str:
         text = "difference in " * self.is_difference + MEASURES[self.measure]
-        return f"{text[0].upper()}{text[1:]} ({self.which})"
+        # "(mean)" would read as "at the mean".
+        return text[0].upper() + text[1:] + ("" if self.which == "mean" else f" ({self.which})")
 
     @property
     def title(self) -> str:

@@ -11,11 +11,12 @@ import numpy as np
 from glmle.arrays import as_list
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference.wald import check_alpha
-from glmle.report.table_columns import STATISTICS, Column, Entry
+from glmle.report.table_columns import STATISTICS, Column, Entry, unquoted
 from glmle.report.text_table import TextTable, number
 
 STARS = (0.1, 0.05, 0.01)
 USUAL_STATISTICS = ("model", "response", "absorbed", "nobs", "censoring", "llf", "aic", "covariance")
+WEIGHTED_STATISTICS = {"llf", "llnull", "aic", "bic", "deviance"}
 CENSORING = ["Uncensored", "Left-censored", "Right-censored", "Interval-censored"]
 
 # A stub, then a cell for each column.
@@ -49,7 +50,7 @@ def table(
     names : list of str, optional
         Headings for the columns, by default (1), (2) and so on.
     digits : int
-        Decimals to show. A number too small for them gets an exponent.
+        Decimals to show. An estimate that is too small for them, and whose error is too, gets an exponent.
     stars : bool or list of float
         The p-values below which an estimate earns another star; by default 0.1, 0.05 and 0.01.
     keep, drop : list of str, optional
@@ -94,6 +95,10 @@ def table(
     columns = [Column.of(fit, kind, alpha, {*keep, *labels}) for fit, kind in zip(fits, ratios)]
 
     entries = list(dict.fromkeys(entry for column in columns for entry in column.entries))
+    as_shown = {name for entry in entries for name in (entry.name, entry.row)}
+    spelling = {name: name if name in as_shown else unquoted(str(name)) for name in (*keep, *drop, *labels)}
+    keep, drop = [spelling[name] for name in keep], [spelling[name] for name in drop]
+    labels = {spelling[name]: label for name, label in labels.items()}
     foot = _foot(columns, statistics, rows or {}, digits, labels)
     known = {name for entry in entries for name in (entry.name, entry.row, entry.block)} | {line[0] for line in foot}
     known |= {name for entry in entries for part in _factors(entry.row) for name in (part, _without_levels(part))}
@@ -181,9 +186,14 @@ def _cell(numbers: Sequence[float], digits: int, levels: list[float], intervals:
     estimate, error, pvalue, lower, upper = numbers
     if np.isnan(estimate):
         return "NA", ""
-    marked = number(estimate, digits) + "*" * sum(pvalue < level for level in levels)
+
+    def text(value: float) -> str:
+        # Beside an error that the decimals show, a tiny value needs no exponent.
+        return f"{value:z.{digits}f}" if abs(value) < 10.0**-digits <= error else number(value, digits)
+
+    marked = text(estimate) + "*" * sum(pvalue < level for level in levels)
     if intervals:
-        return marked, "" if np.isnan(lower) else f"[{number(lower, digits)}, {number(upper, digits)}]"
+        return marked, "" if np.isnan(lower) else f"[{text(lower)}, {text(upper)}]"
     return marked, "" if np.isnan(error) else f"({number(error, digits)})"
 
 
@@ -192,13 +202,14 @@ def _body(
 ) -> tuple[list[Line], list[int]]:
     """Two lines for each entry, block by block; and where each block starts."""
     headed = any(entry.block is not None for entry in entries)
-    blocks: dict[Any, list[Entry]] = {}
+    # The rows without a heading come first, or they would seem to belong to the block above.
+    blocks: dict[Any, list[Entry]] = {(None, False): []}
     for entry in entries:
         blocks.setdefault((entry.block, headed and entry.role == "ancillary"), []).append(entry)
     lines: list[Line] = []
     starts = []
     for (block, _), members in blocks.items():
-        starts.append(len(lines))
+        starts += [len(lines)] if members else []
         if block is not None:
             lines.append([labels.get(block, block), *[""] * len(cells)])
         for entry in members:
@@ -246,6 +257,9 @@ def _notes(columns: list[Column], headers: list[str], statistics: list[str]) -> 
             notes.append(f"Response: {column.response}.")
         if "covariance" not in statistics:
             notes.append(f"Covariance: {column.covariance}.")
+        if column.has_sampling_weights and WEIGHTED_STATISTICS.intersection(statistics):
+            notes.append("The likelihood has sampling weights, and its measures of fit depend on their scale.")
         for note in notes:
             concerned.setdefault(note, []).append(header)
-    return [note if len(own) == len(headers) else f"{', '.join(own)}: {note}" for note, own in concerned.items()]
+    shared = [note for note, own in concerned.items() if len(own) == len(headers)]
+    return [*shared, *(f"{', '.join(own)}: {note}" for note, own in concerned.items() if note not in shared)]

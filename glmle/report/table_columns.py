@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -35,6 +36,11 @@ ROLES = ("location", "spread", "ancillary")
 NUMBERS = ["estimate", "se", "pvalue", "lower", "upper"]
 
 
+def unquoted(name: str) -> str:
+    """Without the backticks or the Q() that a formula needs around an odd column name."""
+    return re.sub(r"""`([^`]+)`|\bQ\((['"])(.+?)\2\)""", lambda match: match[1] or match[3], name)
+
+
 class Entry(NamedTuple):
     """An estimate's place in a table."""
 
@@ -64,6 +70,12 @@ class Column:
     # What the estimates are, unless they are coefficients.
     measure: str = ""
     notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        plain = [entry._replace(name=unquoted(entry.name), row=unquoted(entry.row)) for entry in self.entries]
+        # The quotes stay if they are all that tells two rows apart.
+        if len({entry.place for entry in plain}) == len(plain):
+            self.entries = plain
 
     @classmethod
     def of(cls, shown: Any, ratios: bool | str, alpha: float, named: set[str]) -> Column:
@@ -109,6 +121,10 @@ class Column:
     @property
     def covariance(self) -> str:
         return getattr(self.results, "cov_description", None) or getattr(self.results, "cov_type", "nonrobust")
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        return hasattr(self.results, "_fit") and self.results._fit.spec.dataset.has_sampling_weights
 
     @property
     def coding(self) -> str:

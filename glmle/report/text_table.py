@@ -109,9 +109,8 @@ class TextTable(SimpleTable):
     as_latex = as_latex_tabular
 
     def as_csv(self, **formats: Any) -> str:
-        return _csv_lines(
-            [_csv_cell(str(cell.data), cell.datatype not in ("header", "stub")) for cell in row] for row in self
-        )
+        rows = [[_csv_cell(str(cell.data), cell.datatype not in ("header", "stub")) for cell in row] for row in self]
+        return _csv_lines([*rows, *([_csv_cell(note)] for note in self.notes)])
 
     def __repr__(self) -> str:
         return self.as_text()
