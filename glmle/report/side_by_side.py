@@ -222,7 +222,7 @@ def _foot(
     columns: list[Column], statistics: list[str], added: Mapping[str, Any], digits: int, labels: Mapping[str, str]
 ) -> list[Line]:
     lines = []
-    if any(column.measure for column in columns):
+    if any(column.measure for column in columns) and not _shared_measure(columns):
         lines.append(["Estimates", *(column.measure or "Coefficient" for column in columns)])
     for label, values in added.items():
         values = _for_each_column(f"The row {label!r}", values, len(columns))
@@ -242,6 +242,11 @@ def _foot(
     return lines
 
 
+def _shared_measure(columns: list[Column]) -> str:
+    """What several columns all show. A note says it once, where a row would widen each of them."""
+    return columns[0].measure if len(columns) > 1 and len({column.measure for column in columns}) == 1 else ""
+
+
 def _text(value: Any, digits: int) -> str:
     if isinstance(value, bool | np.bool_):
         return "Yes" if value else "No"
@@ -252,7 +257,8 @@ def _notes(columns: list[Column], headers: list[str], statistics: list[str]) -> 
     """Each note once, with the columns that it concerns. What the foot leaves out but a reader needs is said here."""
     concerned: dict[str, list[str]] = {}
     for column, header in zip(columns, headers):
-        notes = list(column.notes)
+        notes = [f"Estimates: {column.measure}."] if _shared_measure(columns) else []
+        notes += column.notes
         if column.coding and "response" not in statistics:
             notes.append(f"Response: {column.response}.")
         if "covariance" not in statistics:
