@@ -127,6 +127,22 @@ def test_a_regressor_that_foretells_some_rows_gives_the_limit(seed, outcome):
     assert np.isfinite(fit.conf_int(method="profile").loc["marked", 1 - outcome])
 
 
+def test_a_coefficient_that_separation_leaves_free_is_not_called_infinite():
+    """In the first group a - b and a + b must both rise, which leaves b any value. The others decide x."""
+    data = {
+        "id": [0, 0, 0, 1, 1, 2, 2, 3, 3],
+        "y": [1, 1, 0, 1, 0, 1, 0, 1, 0],
+        "a": [1, 1, 0, 0, 0, 0, 0, 0, 0],
+        "b": [1, -1, 0, 0, 0, 0, 0, 0, 0],
+        "x": [1, 0, 0, 1, 0, 1, 0, 0, 1],
+    }
+    with pytest.warns(glmle.SeparationWarning):
+        fit = conditional("y ~ a + b + x", data).fit()
+
+    assert_allclose(fit.params, [np.inf, np.nan, np.log(2)])
+    assert_allclose(fit.predict()[:5], [1, 1, 0, 2 / 3, 1 / 3])
+
+
 def test_complete_separation_within_groups_is_named():
     data = make_panel().assign(y=lambda d: 1 * (d.x > (d.age - 40) / 10))
 

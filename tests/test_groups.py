@@ -1,5 +1,7 @@
 """What every fit whose unit is a group must do: with any rows and labels, in parts, and after the fit."""
 
+import re
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -124,6 +126,8 @@ def test_what_needs_independent_rows_is_refused(name):
     for kind in ("cluster", "bootstrap", "survey"):
         with pytest.raises(glmle.DataError, match="each group of id must lie in one cluster"):
             fit.get_robustcov_results(kind, groups="g")
+    with pytest.raises(glmle.DataError, match="Vuong's test needs independent rows"):
+        glmle.vuong(fit, fit.update(". ~ . - x + w"))
     for refused in (
         fit.get_influence,
         fit.compare_glm,
@@ -142,6 +146,7 @@ def test_terms_are_tested_by_refitting(name):
     assert fit.drop1().loc["z", "statistic"] == pytest.approx(2 * (fit.llf - without.llf))
     assert glmle.lr_test(without, fit)["statistic"] == pytest.approx(2 * (fit.llf - without.llf))
     assert_same_fit(fit.update(". ~ . - z"), without)
+    assert re.search(r"Groups +40 +40", str(glmle.table([without, fit])))
     assert fit.llnull == pytest.approx(build_grouped(name, data, "1").fit().llf)
     assert_same_fit(fit.model.fit(method="bfgs"), fit, rtol=1e-3)
 

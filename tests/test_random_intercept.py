@@ -195,8 +195,10 @@ def test_separation_gives_the_fit_to_the_other_rows(name, response):
 def test_a_likelihood_with_no_maximum_is_named():
     data = make_panel().assign(row=lambda d: d.index, old=lambda d: d.age > 40)
 
-    with pytest.raises(glmle.NoEstimateError, match="sd of the random intercept grows"):
+    with pytest.raises(glmle.NoEstimateError, match="never varies within a group of id"):
         glmle.Logit.from_formula("old ~ x + (1 | id)", data).fit()
+    with pytest.raises(glmle.NoEstimateError, match="sd of the random intercept grows"):
+        glmle.Logit.from_formula("I(x > (age - 40) / 10) ~ x + (1 | id)", data).fit()
     for cls, response in [(glmle.Normal, "real"), (glmle.Probit, "binary")]:
         with pytest.raises(glmle.DataError, match="Each group of row has one observation"):
             cls.from_formula(f"{response} ~ x + (1 | row)", data).fit()

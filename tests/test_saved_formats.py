@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from catalogue import MODELS, SELECTED, build, latent_mean, make_data
 from numpy.testing import assert_allclose
+from panels import build_grouped, make_panel
 
 import glmle
 from glmle.storage import FORMAT
@@ -29,9 +30,10 @@ RHS = "bs(x, df=3) + standardize(z) + C(g, Sum) + I(w - w.mean()) + offset(o)"
 def figures(fit):
     found = {"params": fit.params, "bse": fit.bse, "llf": fit.llf}
     if fit.model.formula:
-        found |= {"predicted": fit.predict(NEW), "se": fit.get_prediction(NEW).se}
+        which = "linear" if isinstance(fit.model, glmle.ConditionalLogit) else "mean"
+        found |= {"predicted": fit.predict(NEW, which), "se": fit.get_prediction(NEW, which).se}
         if fit.model.endog is not None:
-            found |= {"effects": fit.get_margeff().margeff, "refit": fit.get_robustcov_results("HC0").bse}
+            found |= {"effects": fit.get_margeff(which=which).margeff, "refit": fit.get_robustcov_results("HC0").bse}
     return {name: np.asarray(values).tolist() for name, values in found.items()}
 
 
@@ -73,6 +75,9 @@ def save_all(folder):
     data = make_data(100)
     fits = {name: build(name, make_data() if name in SELECTED else data, RHS).fit() for name in MODELS}
     fits["two_step"] = build("heckman", data, RHS).fit(method="two_step")
+    fits |= {name: build_grouped(name, make_panel(30), RHS).fit() for name in ("random_ordered", "random_weibull")}
+    fits["conditional"] = glmle.ConditionalLogit.from_formula(f"binary ~ {RHS}", make_panel(30), groups="id").fit()
+    fits["conditional_strata"] = build_grouped("conditional_counts", make_panel(30), RHS, by="region, id").fit()
     fits["without_data"] = build("tobit", data, RHS).fit(cov_type="cluster", cov_kwds={"groups": "firm"})
     fits["without_data"].remove_data()
     scope = {"f": latent_mean, "bonus": {"a": 0.0, "b": 1.0, "c": 3.0}}

@@ -41,7 +41,7 @@ class Progress:
                 seen = self.finished
             if time.monotonic() - started > SECONDS_BEFORE_PROGRESS:
                 if bar is None:
-                    bar = tqdm(bar_format="glmle: {n} passes over the data", leave=False, miniters=0)
+                    bar = tqdm(bar_format="glmle: {n} passes over the data", initial=seen, leave=False, miniters=0)
                 if seen > bar.n:
                     bar.update(seen - bar.n)
         if bar is not None:

@@ -20,7 +20,11 @@ from glmle.distributions.grouped import peaks
 from glmle.distributions.rowwise import entrywise, is_zero, pick
 from glmle.runs import GROUP, REPEATS, Runs
 
-NODE_COUNTS = (12, 20, 36, 64, 128, 256, 512, 1024, 2048)
+NODE_COUNTS = (12, 20, 36, *(2**k for k in range(6, 17)))
+# More nodes than this only help a posterior with a cliff in it, which a narrow one does not have.
+MANY_NODES, NARROW = 512, 1e-3
+# A node this many of the intercept's standard deviations from the mode adds nothing.
+REMOTE = 9.0
 # The error allowed in a group's score, in units of the intercept's standard deviation; and in its information.
 SCORE_ERROR, INFORMATION_ERROR = 1e-6, 2e-5
 # A group's log-likelihood that more nodes change by less than the first is settled, and at the last the second will do.
@@ -82,6 +86,8 @@ class Integral:
 
     def _at_nodes(self, etas: Etas, groups: Array, count: int, mode: Array, spread: Array) -> _Nodes:
         (runs, rows), (nodes, weights), sd = self.runs.select(groups), normal_rule(count), np.exp(etas[-1])
+        near = np.abs(nodes) <= REMOTE / np.nan_to_num(spread[groups], nan=1.0).min()
+        nodes, weights = nodes[near], weights[near]
         z = mode[groups] + spread[groups] * nodes[:, None]
         intercepts, tiled = runs.spread(sd * z), np.tile(rows, len(nodes))
         moved = [(pick(etas[0], rows) + intercepts).ravel(), *pick(etas[1:-1], tiled)]
@@ -109,32 +115,45 @@ class Integral:
     def _settled(self, etas: Etas) -> Iterator[tuple[_Nodes, Array, Array]]:
         """Tables of a few groups at a time: with those groups, and which of them need no more nodes."""
         mode, spread = self.modes(etas)
-        pending, previous = np.arange(self.runs.count), np.full(self.runs.count, np.nan)
-        for count in NODE_COUNTS:
-            unfinished = []
+        previous = np.full(self.runs.count, np.nan)
+
+        def refined(pending: Array, counts: tuple[int, ...]) -> Iterator[tuple[_Nodes, Array, Array]]:
+            count, unfinished = counts[0], []
             for groups in self.runs.batches(pending, max(TABLE_ENTRIES // len(normal_rule(count)[0]), 1)):
                 nodes = self._at_nodes(etas, groups, count, mode, spread)
                 change, previous[groups] = np.abs(nodes.value - previous[groups]), nodes.value
                 is_accurate = nodes.is_accurate | (change < SETTLED + 1e-14 * np.abs(nodes.value))
-                done = is_accurate | ~np.isfinite(nodes.value) | (count == NODE_COUNTS[-1])
-                unfinished.append(groups[~done])
+                is_last = (len(counts) == 1) | ((count >= MANY_NODES) & (spread[groups] < NARROW))
+                done = is_accurate | is_last | ~np.isfinite(nodes.value)
                 if done.any():
                     value = np.where(is_accurate | (change < TOLERABLE), nodes.value, np.nan)
                     yield nodes._replace(value=value), groups, done
-            if not len(pending := np.concatenate(unfinished)):
-                return
+                if count < MANY_NODES:
+                    unfinished += groups[~done].tolist()
+                elif not done.all():
+                    # Following these to the end first shows soon if the likelihood cannot be had.
+                    yield from refined(groups[~done], counts[1:])
+            if unfinished:
+                yield from refined(np.array(unfinished), counts[1:])
+
+        return refined(np.arange(self.runs.count), NODE_COUNTS)
+
+    def _unknown(self, count: int) -> Derivatives:
+        return entrywise(lambda _: np.full(self.runs.size, np.nan), Derivatives.constant(0.0, count))
 
     def derivatives(self, etas: Etas, couple: Callable[[Coupling], None] | None) -> Derivatives:
         count = len(etas)
         if etas[-1] <= -FAR:
             return self.law.derivatives(self.prepared, etas[:-1]).placed(range(count - 1), count)
         if not etas[-1] < FAR:
-            return entrywise(lambda _: np.full(self.runs.size, np.nan), Derivatives.constant(0.0, count))
+            return self._unknown(count)
         value = np.empty(self.runs.count)
         entries = np.zeros((count + (0 if couple is None else len(pairs(count))), self.runs.size))
         for nodes, groups, done in self._settled(etas):
+            if not np.isfinite(nodes.value[done]).all():
+                return self._unknown(count)
             value[groups] = nodes.value
-            shares = np.where(done, nodes.shares, 0.0)
+            shares = nodes.shares * done
             score, hessian = _with_log_sd(nodes.at, nodes.intercepts, second=couple is not None)
             by_row = nodes.runs.spread(shares)
             for entry, table in zip(entries, [*score, *hessian]):

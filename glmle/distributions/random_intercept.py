@@ -17,7 +17,7 @@ SUFFIX = " with a random intercept"
 NO_VARIANCE = "The groups differ no more than chance would have them, so log_sd is -inf and the fit is the pooled one."
 TOO_WIDE = (
     "The likelihood keeps rising as the sd of the random intercept grows, past where it can be integrated. "
-    "That happens when the responses within each group are all alike, or are told apart exactly by the predictors."
+    "That happens when the responses within each group are all alike, or the predictors foretell how they differ."
 )
 
 

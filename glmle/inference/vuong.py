@@ -34,6 +34,8 @@ def vuong(first: Fit, second: Fit, correction: str | None) -> pd.Series:
 
 
 def _require_rivals(*fits: Fit) -> None:
+    for fit in fits:
+        fit.spec.require_independent_rows("Vuong's test")
     if any(fit.estimate.penalty is not None for fit in fits):
         raise DataError("Vuong's test compares maxima of likelihoods, and a penalised fit is not one.")
     if not np.isfinite([fit.llf for fit in fits]).all():

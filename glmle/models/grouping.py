@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glmle.arrays import Array
 from glmle.design.dataset import Dataset
 from glmle.design.formula import RandomTerm
 from glmle.design.recipe import option_key
 from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.distributions.random_intercept import RandomIntercept
-from glmle.errors import DataError
+from glmle.errors import DataError, NoEstimateError
 from glmle.models.inputs import Inputs
 from glmle.runs import REPEATS
 
@@ -68,4 +69,21 @@ def require_replication(distribution: Distribution, dataset: Dataset) -> None:
         raise DataError(
             f"Each group of {dataset.groups_name} has one observation, so a random intercept cannot be told from the "
             "model's own error."
+        )
+
+
+def require_variation(distribution: Distribution, dataset: Dataset) -> None:
+    """Refuse at once the plainest case of an infinite sd, which an ascent would take long to show."""
+
+    def sides(rows: Rows) -> Array:
+        """How many groups have only the lowest response, are mixed, and have only the highest."""
+        escape = distribution.escape(rows.response)
+        mean = rows.runs.total(0.0 if escape is None else 1.0 * escape) / rows.runs.sizes
+        return np.bincount(np.trunc(mean).astype(np.intp) + 1, minlength=3)
+
+    lowest, mixed, highest = sum(dataset.sample.gather(sides), np.zeros(3))
+    if lowest and highest and not mixed:
+        raise NoEstimateError(
+            f"The response never varies within a group of {dataset.groups_name}, so the sd of the random intercept "
+            "is infinite. Fit one row for each group instead."
         )

@@ -28,7 +28,7 @@ from glmle.inference.grouped import Groups
 from glmle.inference.prediction import OFFSETS, predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
-from glmle.models.grouping import add_random_intercept, require_replication, with_random_intercept
+from glmle.models.grouping import add_random_intercept, require_replication, require_variation, with_random_intercept
 from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, named_columns, state_options
 from glmle.models.restating import restated
 from glmle.models.survival import read_surv
@@ -244,6 +244,8 @@ class Regression(Model):
         dataset = self._spec.dataset
         try:
             with dataset.one_check():
+                if dataset.has_random_intercept:
+                    require_variation(spec.distribution, dataset)
                 estimate = super()._estimate(spec, *arguments)
         except NoEstimateError as error:
             if not dataset.worst_gap:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from glmle.likelihood.forms import are_certain, needed_forms, null_space, with_l
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.limit import Limit, form_terms, predictor_terms
 from glmle.optimize.request import Request
-from glmle.optimize.separation import NEAR, candidates, cone_sides, escaping
+from glmle.optimize.separation import NEAR, candidates, cone_sides, escaping, pair_sides
 
 Solver = Callable[[Problem, Request], Estimate]
 
@@ -52,7 +53,10 @@ def informative(problem: Problem, estimate: Estimate) -> Problem:
         return problem
     distribution = problem.distribution
     if distribution.is_conditional:
-        problem = problem.arranged(estimate.limit.direction)
+        # Along one direction the rows of a group have an order, which the whole cone need not give them.
+        direction = estimate.limit.direction
+        problem, estimate = problem.arranged(direction), copy(estimate)
+        estimate.limit = Limit(direction[:, None] / (estimate.coordinates.sizes @ np.abs(direction)), np.ones((1, 1)))
 
     def limits_of(rows: Rows) -> list[PerRow]:
         limits = _form_limits(distribution, estimate, rows)
@@ -91,6 +95,8 @@ def solve_limit(likelihood: Likelihood, marked: Sample, theta: Array, request: R
     estimate = replace(inner, aliased=outer.dependent, alias_null=outer.null, limit=Limit(null, cone))
     if not _holds_in_every_row(problem, marked, estimate, informative(remaining, inner).sample.size):
         raise undecided
+    if problem.distribution.is_conditional:
+        return replace(estimate, limit=Limit(null, pair_sides(problem, null)))
     return estimate
 
 

@@ -62,6 +62,8 @@ class Newton:
         self.steps = steps or Steps()
         self.status: Status = "running"
         self.maximum_exists = False
+        # Whether the last step was shortened because the log-likelihood was not finite ahead.
+        self.blocked = False
         self.path: Path = []
         # The standard errors travelled since the information was last computed, and how much it changed over them.
         self.taken, self.drift = np.inf, np.inf
@@ -83,13 +85,15 @@ class Newton:
         # How far away the maximum appears to be, in standard errors.
         self.distance = (self.gain / self.dispersion) ** 0.5
 
-    def run(self, until: int, *, within: float = 0.0) -> Status:
+    def run(self, until: int, *, within: float = 0.0, pause_if_blocked: bool = False) -> Status:
         """Step until the ascent ends, has taken `until` steps in all, or is `within` some standard errors."""
         while self.status == "running" and self.iterations < until and not (self.distance < within and self.concave):
             before = self.point
             length = self._advance()
             if self.status == "running":
                 self._judge(before, length + (self.taken if before.borrowed else 0))
+            if pause_if_blocked and self.blocked:
+                break
         return self.status
 
     def resume(self) -> None:
@@ -111,7 +115,7 @@ class Newton:
             # Shortening the whole step for the sake of one flat direction would stall the others.
             step, _ = newton_step(point._replace(information=point.information + self.steps.damping(point)))
             gain, fraction = float(point.score @ step), self.steps.longest_fraction(point.theta, step)
-        borrow = self._should_borrow()
+        borrow, self.blocked = self._should_borrow(), False
         for _ in range(150):
             theta = self.steps.moved(point.theta, fraction * step)
             trial = self.objective.point(theta, point.information if borrow and fraction == 1 else None)
@@ -123,6 +127,7 @@ class Newton:
                     trial, fraction = self._extend(trial, step)
                 self._arrive(trial)
                 return fraction * distance
+            self.blocked |= not trial.is_finite
             parabola = fraction * gain / (2 * (fraction * gain - rise)) if trial.is_finite else 0.25
             fraction *= min(max(parabola, 0.1), 0.5)
             if (fraction * distance < 1e-9 and fraction < 1e-9) or (theta == point.theta).all():

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
@@ -18,6 +19,7 @@ from glmle.likelihood import Coordinates, Likelihood, Problem
 from glmle.likelihood.forms import near_limit, needed_forms, null_space, with_limits
 from glmle.optimize.limit import (
     MARGIN,
+    NOTHING,
     Term,
     as_rays,
     by_projection,
@@ -94,6 +96,25 @@ def cone_sides(
     def of_block(rows: Rows) -> Array:
         forms = _signed_terms(distribution, rows, coordinates, signs_of(rows))
         return np.concatenate([projections(terms, null)[0] for terms in forms])
+
+    sides = np.concatenate(problem.sample.gather(of_block))
+    return sides[sides.any(axis=1)]
+
+
+def pair_sides(problem: Problem, null: Array) -> Array:
+    """The sides of a conditional likelihood's cone, which asks only that no failure outrun a success of its group."""
+
+    def of_block(rows: Rows) -> Array:
+        products, which = projections([Term(rows.designs[0].load(), slice(None))], null)
+        cells, y = rows.runs.spread(np.arange(rows.runs.count)) * len(products) + which, rows.response["y"]
+        shape = (rows.runs.count, len(products))
+        successes, failures = (
+            sparse.csr_array((np.ones(len(each)), np.divmod(each, len(products))), shape)
+            for each in (np.unique(cells[y > 0]), np.unique(cells[y < 1]))
+        )
+        higher, lower = (successes.T @ failures).nonzero()
+        sides = products[higher] - products[lower]
+        return np.where(np.abs(sides) > NOTHING, sides, 0.0)
 
     sides = np.concatenate(problem.sample.gather(of_block))
     return sides[sides.any(axis=1)]

@@ -26,6 +26,7 @@ from glmle.optimize.stages import in_stages
 from glmle.optimize.start import initial_theta
 from glmle.optimize.steps import steps_for
 from glmle.optimize.verdicts import (
+    OutOfReachError,
     UnboundedError,
     confirm_curvature,
     confirm_descent,
@@ -114,7 +115,7 @@ def _first_maximum(likelihood: Likelihood, request: Request, pilot: Problem | No
             return _conclude(likelihood, start, request)
         except NoEstimateError as error:
             is_given = request.start is not None and not errors
-            if error.separated or (isinstance(error, UnboundedError) and not is_given):
+            if error.separated or (isinstance(error, UnboundedError | OutOfReachError) and not is_given):
                 raise
             errors.append(error)
         except ConvergenceError as error:
@@ -135,7 +136,8 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
     confined = distribution.domain != (-np.inf, np.inf) and len(start.theta) > 0
 
     while True:
-        status = ascent.run(min(ascent.iterations + STEPS_BETWEEN_CHECKS, maxiter))
+        until = min(ascent.iterations + STEPS_BETWEEN_CHECKS, maxiter)
+        status = ascent.run(until, pause_if_blocked=distribution.out_of_reach is not None)
         ended = status != "running" or ascent.iterations >= maxiter
         arrived = status == "converged" or (ended and ascent.is_near_maximum)
         if arrived:

@@ -29,6 +29,10 @@ class UnboundedError(NoEstimateError):
         )
 
 
+class OutOfReachError(NoEstimateError):
+    pass
+
+
 def confirm_curvature(objective: Objective, estimate: Estimate, supplied: bool = False) -> None:
     """Check numerical or `supplied` derivatives against the function itself, a tenth of a standard error away."""
     theta, information = estimate.theta, estimate.information
@@ -64,7 +68,7 @@ def confirm_reach(likelihood: Likelihood, theta: Array) -> None:
     beyond = theta.copy()
     beyond[likelihood.coordinates.slices[predictor]] += 0.3
     if np.isnan(likelihood.value(beyond)):
-        raise NoEstimateError(reason, [likelihood.coordinates.param_slices[predictor].start])
+        raise OutOfReachError(reason, [likelihood.coordinates.param_slices[predictor].start])
 
 
 def confirm_scale(likelihood: Likelihood) -> None:

@@ -15,7 +15,7 @@ from glmle.report.table_columns import STATISTICS, Column, Entry, unquoted
 from glmle.report.text_table import TextTable, number
 
 STARS = (0.1, 0.05, 0.01)
-USUAL_STATISTICS = ("model", "response", "absorbed", "nobs", "censoring", "llf", "aic", "covariance")
+USUAL_STATISTICS = ("model", "response", "absorbed", "nobs", "ngroups", "censoring", "llf", "aic", "covariance")
 WEIGHTED_STATISTICS = {"llf", "llnull", "aic", "bic", "deviance"}
 CENSORING = ["Uncensored", "Left-censored", "Right-censored", "Interval-censored"]
 
@@ -68,7 +68,7 @@ def table(
     statistics : list of str
         The rows at the foot: any of ``"model"``, ``"response"``, ``"absorbed"``, ``"nobs"``, ``"censoring"``,
         ``"df_model"``, ``"df_resid"``, ``"llf"``, ``"llnull"``, ``"aic"``, ``"bic"``, ``"deviance"``, ``"prsquared"``,
-        ``"rsquared"``, ``"rsquared_adj"``, ``"model_test"`` and ``"covariance"``.
+        ``"rsquared"``, ``"rsquared_adj"``, ``"ngroups"``, ``"icc"``, ``"model_test"`` and ``"covariance"``.
     rows : dict, optional
         More rows for the foot: each label, with a value for each column or one for all.
 

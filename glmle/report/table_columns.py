@@ -17,6 +17,7 @@ from glmle.report.text_table import number
 # What a table may show of each fit as a whole: the results' attributes, with their labels.
 MEASURES = {
     "nobs": "N",
+    "ngroups": "Groups",
     "df_model": "Model df",
     "df_resid": "Residual df",
     "llf": "Log-likelihood",
@@ -25,6 +26,7 @@ MEASURES = {
     "bic": "BIC",
     "deviance": "Deviance",
     "prsquared": "Pseudo R-squared",
+    "icc": "Intraclass correlation",
     "rsquared": "R-squared",
     "rsquared_adj": "Adjusted R-squared",
 }
@@ -116,7 +118,7 @@ class Column:
             }
         if np.isnan(value):
             return {}
-        return {MEASURES[key]: f"{value:.10g}" if key.startswith(("nobs", "df")) else number(value, digits)}
+        return {MEASURES[key]: f"{value:.10g}" if key.startswith(("nobs", "ngroups", "df")) else number(value, digits)}
 
     @property
     def covariance(self) -> str:
