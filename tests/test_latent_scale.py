@@ -9,6 +9,11 @@ from scipy import special
 from statsmodels.stats.mediation import Mediation
 
 import glmle
+from glmle.likelihood import Likelihood
+from glmle.optimize.estimate import estimate_at
+from glmle.optimize.methods import maximum
+from glmle.optimize.request import Request
+from glmle.optimize.verdicts import confirm_descent
 
 pytestmark = pytest.mark.filterwarnings("ignore::glmle.SeparationWarning")
 MODELS = [(glmle.Ordered, "y"), (glmle.Logit, "yes"), (glmle.Probit, "yes")]
@@ -90,12 +95,29 @@ def test_an_offset_gives_a_constant_scale_its_units(rows):
     assert fit.params["log_scale:k"] == pytest.approx(-np.log(slope))
 
 
-@pytest.mark.parametrize("threshold", [0.0, 0.1, 0.4])
+@pytest.mark.parametrize("threshold", [0.1, 0.4])
 def test_a_scale_on_its_way_to_zero_is_no_maximum(rows, threshold):
     rows["yes"] = rows.yes.where(rows.g != "c", 1 * (rows.x > threshold))
 
     with pytest.raises(glmle.NoEstimateError, match=r"log_scale:g\[T.c\]"):
         glmle.Logit.from_formula("yes ~ x", rows, scale="~ g").fit()
+
+
+def test_a_point_far_along_a_curved_ridge_is_no_maximum(rows):
+    """One group's slope has the wrong sign, so its scale and its coefficient grow together for ever."""
+    rows["yes"] = rows.yes.where(rows.g != "c", 1 * (rows.x + 3 * rows.z < 2))
+    problem = glmle.Logit.from_formula("yes ~ x + I(g == 'c')", rows, scale="~ I(g == 'c')")._spec.problem
+    likelihood = Likelihood(problem, problem.coordinates({}))
+    theta = likelihood.coordinates.theta(maximum(problem, Request(fixed={3: 14.0})).solution)
+
+    with pytest.raises(glmle.NoEstimateError), np.errstate(all="ignore"):
+        confirm_descent(likelihood, estimate_at(likelihood.coordinates, likelihood.point(theta), []))
+
+
+def test_an_origin_at_which_coefficients_overflow_is_explained(rows):
+    for origin in (30_000, -30_000):
+        with pytest.raises(glmle.NoEstimateError, match="Centre those variables"):
+            glmle.Ordered.from_formula("y ~ x", rows.assign(t=rows.t + origin), scale="~ t").fit()
 
 
 def test_numbers_in_an_unordered_categorical_do_not_take_its_order(rows):

@@ -16,8 +16,9 @@ from scipy.linalg import block_diag
 
 from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError
-from glmle.likelihood import Likelihood, Point, Problem
+from glmle.likelihood import Likelihood, Problem
 from glmle.optimize.estimate import Estimate
+from glmle.optimize.held import Held
 from glmle.optimize.infinite import Solver, held_in
 from glmle.optimize.limit import Limit
 from glmle.optimize.newton import Newton, newton_step
@@ -49,23 +50,8 @@ class Station(NamedTuple):
         return self.theta[-1]
 
 
-class _Held:
-    """A likelihood in which the last coordinate does not move."""
-
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.value, self.dispersion = likelihood, likelihood.value, likelihood.dispersion
-        self.whole: dict[int, Point] = {}
-
-    def point(self, theta: Array, information: Array | None = None) -> Point:
-        whole = self.whole[id(theta)] = self.likelihood.point(theta)
-        score, information = whole.score.copy(), whole.information.copy()
-        score[-1] = information[-1] = information[:, -1] = 0
-        information[-1, -1] = 1
-        return Point(theta, whole.value, score, information)
-
-
 def _station(likelihood: Likelihood, theta: Array) -> Station | None:
-    held = _Held(likelihood)
+    held = Held(likelihood, slice(-1, None))
     if not (start := held.point(theta)).is_finite:
         return None
     ascent = Newton(held, start, steps_for(likelihood))

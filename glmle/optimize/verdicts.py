@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import eigh
 
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
@@ -11,6 +12,7 @@ from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError
 from glmle.likelihood import Coordinates, Likelihood, Objective, Point
 from glmle.optimize.estimate import Estimate
+from glmle.optimize.held import Held
 from glmle.optimize.newton import FARTHEST, Newton, Path, whitening
 from glmle.optimize.steps import column_means, free_scale
 
@@ -20,6 +22,9 @@ SUSPICIOUS_VARIANCE = 1e6
 WORST_INFLATION = 1e7
 # With this much, the curvature along some direction is only rounding error.
 SINGULAR = 1e12
+STEPS_TO_FOLLOW = 30
+# Coefficients are in proportion to a latent scale. Beyond this logarithm of it, their variances overflow.
+LARGEST_LOG_SCALE = 300
 
 
 class UnboundedError(NoEstimateError):
@@ -62,6 +67,14 @@ def confirm_curvature(objective: Objective, estimate: Estimate, supplied: bool =
 
 def confirm_reach(likelihood: Likelihood, theta: Array) -> None:
     """Stop an ascent that has come to where the likelihood can no longer be computed."""
+    if (scale := free_scale(likelihood)) is not None:
+        own = theta[likelihood.coordinates.slices[scale]]
+        size = np.sqrt(own @ likelihood.coordinates.bases[scale].gram @ own)
+        if size > LARGEST_LOG_SCALE and abs(column_means(likelihood, scale) @ own) > 0.99 * size:
+            raise NoEstimateError(
+                "The coefficients refer to a row where the variables of scale= are 0, which is so far from the data "
+                "that they overflow. Centre those variables, as in scale='~ I(year - 2000)'."
+            )
     if likelihood.problem.distribution.out_of_reach is None:
         return
     predictor, reason = likelihood.problem.distribution.out_of_reach
@@ -162,28 +175,39 @@ def is_well_conditioned(estimate: Estimate) -> bool:
 
 def confirm_descent(likelihood: Likelihood, estimate: Estimate) -> None:
     """Refuse a suspicious maximum unless the likelihood falls on both sides, along its least determined directions."""
-    information, theta, problem = estimate.information, estimate.theta, likelihood.problem
+    information, theta = estimate.information, estimate.theta
     natural = np.zeros_like(information)
     for part, weight, gram in _natural_information(likelihood, estimate):
         natural[part, part] = weight * gram
+    axes = whitening(natural)[0]
+    curvatures, directions = np.linalg.eigh(axes.T @ information @ axes)
+    direction, problem = axes @ directions[:, 0], likelihood.problem
     unit = likelihood.dispersion(Point(theta, estimate.value, theta, information))
-    level = estimate.value - 1e-13 * (abs(estimate.value) + unit)
-
-    def confirm(part: slice, longest: float) -> None:
-        axes = whitening(natural[part, part])[0]
-        curvatures, directions = np.linalg.eigh(axes.T @ information[part, part] @ axes)
-        direction = np.zeros(len(theta))
-        direction[part] = axes @ directions[:, 0]
-        reach = np.sqrt(unit) * min(longest * problem.sample.size**0.5, 1 / np.sqrt(max(curvatures[0], 1e-300)))
-        if any(likelihood.value(theta + side * reach * direction) >= level for side in (-1, 1)):
-            raise _flat(estimate.coordinates, direction)
-
     # One standard error, unless that is so far that rounding in the direction itself would make the fall.
-    confirm(slice(None), 1e6)
-    # A spread that is shrinking to nothing leaves the other equations no room to move, and soon overflows.
+    reach = np.sqrt(unit) * min(1e6 * problem.sample.size**0.5, 1 / np.sqrt(max(curvatures[0], 1e-300)))
+    level = estimate.value - 1e-13 * (abs(estimate.value) + unit)
+    if any(likelihood.value(theta + side * reach * direction) >= level for side in (-1, 1)):
+        raise _flat(estimate.coordinates, direction)
     for a in spread_predictors(problem.distribution):
-        if len(likelihood.coordinates.bases[a].free):
-            confirm(likelihood.coordinates.slices[a], 1.0)
+        _confirm_spread(likelihood, estimate, a, unit, level)
+
+
+def _confirm_spread(likelihood: Likelihood, estimate: Estimate, predictor: int, unit: float, level: float) -> None:
+    """As a spread runs away the other parameters follow a curve, which every straight line soon leaves."""
+    part, gram = likelihood.coordinates.slices[predictor], likelihood.coordinates.bases[predictor].gram
+    if not len(gram) or not np.isfinite(estimate.inverse_information).all():
+        return
+    variances, directions = eigh(gram @ estimate.inverse_information[part, part] @ gram, gram)
+    if unit * variances[-1] < 1:
+        return
+    held, direction = Held(likelihood, part), np.zeros(len(estimate.theta))
+    direction[part] = directions[:, -1]
+    for side in (-1, 1):
+        if (start := held.point(estimate.theta + side * direction / 2)).is_finite:
+            ascent = Newton(held, start)
+            ascent.run(STEPS_TO_FOLLOW)
+            if ascent.point.value >= level:
+                raise _flat(estimate.coordinates, direction)
 
 
 def is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool) -> bool:
