@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from catalogue import assert_same_fit, build
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import glmle
 from glmle import Beta, Hurdle, NegativeBinomial, Poisson, ZeroInflated
@@ -185,6 +185,20 @@ def test_no_inflation_gives_the_plain_count_model(narrow, dist, gate):
     assert_allclose([fit.llf, *fit.params[:2], *fit.bse[:2]], [plain.llf, *plain.params, *plain.bse], rtol=1e-7)
     assert not fit.predict(which="structural").any()
     assert "predicted perfectly" not in str(fit.summary())
+
+
+@pytest.mark.parametrize("seed", [23, 38])
+def test_weak_inflation_is_searched_for_its_highest_maximum(data, seed):
+    y = np.random.default_rng(seed).poisson(np.exp(0.5 + 0.4 * data.x))
+
+    def depth(b):
+        chance = special.expit(b[2] + b[3] * data.o)
+        return -np.log(chance * (y == 0) + (1 - chance) * stats.poisson.pmf(y, np.exp(b[0] + b[1] * data.x))).sum()
+
+    heights = [-optimize.minimize(depth, [0.5, 0.4, -9, slope]).fun for slope in (-17, 17)]
+
+    assert np.ptp(heights) > 0.05
+    assert fitted(ZeroInflated, "y ~ x | o", data.assign(y=y)).llf == pytest.approx(max(heights), abs=1e-5)
 
 
 def test_no_inflation_in_one_group_that_has_zeros(narrow):
