@@ -89,6 +89,8 @@ def refusals(name):
         refused -= {"prsquared"} if name in ("selected_probit", "bivariate_probit") else set()
         refused -= {"plot_calibration"} if name in ("iv_probit", "bivariate_probit") else set()
         refused -= {"plot_survival", "plot_hazard"} if name == "iv_tobit" else set()
+    if name not in ("probit", "normal", "tobit"):
+        refused |= {"variance_test"} if name == "heteroskedastic_tobit" else {"normality_test", "variance_test"}
     if name not in INSTRUMENTED:
         refused |= {"first_stage_test", "exogeneity_test"}
     if name == "beta":

@@ -9,6 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from hardening import correlated
 from hardening.generate import generate
 from hardening.judge import judge
 
@@ -21,6 +22,12 @@ def test_the_oracle_agrees(first):
     outcomes = Counter(judge(seed).split(",")[0] for seed in range(first, first + 30))
 
     assert outcomes["maximum"] and outcomes.total() > outcomes["maximum"]
+
+
+def test_the_oracle_agrees_on_correlated_equations():
+    outcomes = Counter(map(correlated.judge, range(24)))
+
+    assert outcomes["maximum"] and outcomes["limit of rho"]
 
 
 def caught(seeds):

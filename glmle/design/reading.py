@@ -207,7 +207,8 @@ def read(
         if (gap := gap if needing is None else gap & needing).any():
             gaps[name] = gap | gaps.get(name, False)
 
-    for key in {variable.needed_if for variable in variables.values()}.intersection(variables) - reading.values.keys():
+    conditions = {variable.needed_if for variable in variables.values() if variable.needed_if}
+    for key in conditions.intersection(variables).difference(reading.values):
         reading.values[key] = _where_complete(variables[key].expression, table, learn=learn)
         unusual.append(key)
     for key, variable in variables.items():

@@ -271,6 +271,11 @@ class Recipe:
         unknown = values.recoded(levels) < 0 if levels and isinstance(values, Labels) else unusable(values)
         return unknown if (unknown := unknown & ~needing).any() else None
 
+    def lacking(self, reading: Reading, keys: Iterable[str]) -> Array | None:
+        """The rows, if any, in which one of these variables is `unknown`."""
+        masks = [mask for key in keys if (mask := self.unknown(reading, key)) is not None]
+        return np.logical_or.reduce(masks) if masks else None
+
     def _levels(self, name: str) -> tuple[Any, ...] | None:
         return next((layout.levels[name] for layout in self.layouts if name in layout.levels), None)
 

@@ -72,6 +72,17 @@ class Coupling(NamedTuple):
     sign: float
 
 
+class NormalError(NamedTuple):
+    """What each row shows of a latent normal error, in its standard deviations."""
+
+    # Each share of the row that is known to lie between two bounds, with those bounds.
+    seen: list[tuple[PerRow, PerRow, PerRow]]
+    # The ends of the window in which it had to lie, and between them those of the stretch in which it is exact.
+    cuts: tuple[PerRow, PerRow, PerRow, PerRow]
+    sd: PerRow = 1.0
+    trials: PerRow = 1.0
+
+
 class Stage(NamedTuple):
     """One step of an estimator that fits some equations while it holds the others."""
 
@@ -226,6 +237,15 @@ class Distribution(ABC):
     def needs_every_row(self) -> bool:
         """Whether `needed` is always true."""
         return type(self).needed is Distribution.needed
+
+    @property
+    def has_normal_error(self) -> bool:
+        """Whether its predictors are the mean and any log scale of a latent normal variable."""
+        return False
+
+    def normal_error(self, response: Response, etas: Etas) -> NormalError:
+        """If it has one. The response then has the limits "left" and "right" too."""
+        raise NotImplementedError
 
     def nests(self, name: str) -> str | None:
         """Whether the law of that name is a special case "inside" this one, on its "edge", or neither."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Etas, Response
+from glmle.distributions.base import Etas, NormalError, Response
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.family import Family
 from glmle.distributions.rowwise import entrywise
@@ -74,6 +74,15 @@ class Binomial(Family):
 
     def latent_variance(self, etas: Etas) -> PerRow | None:
         return self.link.law and self.link.law.variance
+
+    @property
+    def has_normal_error(self) -> bool:
+        return self.link.name == "probit" and not self.quasi
+
+    def normal_error(self, response: Response, etas: Etas) -> NormalError:
+        y, cut = response["y"], -etas[0]
+        seen = [(y, cut, np.inf), (1 - y, -np.inf, cut)]
+        return NormalError(seen, (-np.inf, cut, cut, np.inf), trials=response.get("size", 1.0))
 
     def frozen(self, etas: Etas, dispersion: float) -> Any:
         return None if self.quasi else stats.bernoulli(self.link.mean(etas[0]))

@@ -41,13 +41,16 @@ def _least_squares(spec: Specification, without: Array) -> _LeastSquares:
     a = spec.distribution.first_stage
     assert a is not None
 
+    def targets(rows: Rows) -> list[PerRow]:
+        return [rows.response["other"] if b == a else None for b in range(len(rows.designs))]
+
     def squares(rows: Rows, _: list[Block], etas: list[PerRow]) -> list[float]:
         return [rows.total((rows.response["other"] - etas[a]) ** 2), rows.total(rows.response["other"] ** 2)]
 
     with one_blas_thread, np.errstate(all="ignore"):
         likelihood = Likelihood(spec.problem, spec.problem.coordinates(dict.fromkeys(without.tolist(), 0.0)))
         theta, bases = np.zeros(likelihood.coordinates.size), likelihood.coordinates.bases
-        regress(likelihood, lambda rows: [rows.response["other"] if b == a else None for b in range(len(bases))], theta)
+        theta = regress(likelihood, targets, theta).theta
         return _LeastSquares(len(bases[a].free), *likelihood.sum(theta, squares))
 
 

@@ -20,7 +20,7 @@ from glmle.inference.fit import Fit, Specification
 from glmle.likelihood import Coordinates, Likelihood, pairs
 from glmle.optimize.limit import blend
 
-UNSTATED = {"size": 1.0, "truncate_left": -np.inf, "truncate_right": np.inf}
+UNSTATED = {"size": 1.0, "truncate_left": -np.inf, "truncate_right": np.inf, "other": np.nan}
 
 
 def require_same_rows(small: Specification, large: Specification) -> None:

@@ -181,13 +181,10 @@ def encode_new(recipe: Recipe, table: Table, quantity: Quantity, given: Mapping[
 
 def known_part(recipe: Recipe, part: Part) -> Part:
     """The fitted rows that have every variable of a prediction, which their likelihood may not have needed."""
-    keys = [*recipe.factors, *recipe.offsets, option_key("offset")]
-    unknown = [mask for key in keys if (mask := recipe.unknown(part.reading, key)) is not None]
     reading = replace(part.reading, kept=None)
-    if not unknown:
+    if (lacking := recipe.lacking(reading, [*recipe.factors, *recipe.offsets, option_key("offset")])) is None:
         return Part(reading, part.rows)
-    known = ~np.any(unknown, axis=0)
-    return Part(reading.take(known), part.rows.take(np.flatnonzero(known)))
+    return Part(reading.take(~lacking), part.rows.take(np.flatnonzero(~lacking)))
 
 
 def fitted_part(recipe: Recipe, part: Part, quantity: Quantity, given: Mapping[str, Any]) -> Part:

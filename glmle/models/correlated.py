@@ -7,6 +7,7 @@ from typing import Any
 
 from glmle.design.dataset import Outcome
 from glmle.design.formula import Side, Term
+from glmle.design.reading import Variable
 from glmle.design.recipe import option_key, response_key
 from glmle.design.tokens import written
 from glmle.distributions.base import Distribution
@@ -24,6 +25,7 @@ from glmle.models.inputs import Inputs
 from glmle.models.outcomes import BinomialOutcome, NumericOutcome
 from glmle.models.paired import InstrumentedOutcome, PairedOutcome, SelectedOutcome
 from glmle.models.regression import Regression
+from glmle.optimize.methods import METHODS
 
 
 class TwoEquations(Regression):
@@ -39,6 +41,9 @@ class TwoEquations(Regression):
         option, example = self._stated_by
         if settings[option] is None:
             raise DataError(f"{type(self).__name__} needs {option}=, as in {option}={example!r}.")
+
+    def _advice(self, separated: bool) -> str:
+        return ""
 
     def _add_variables(self, inputs: Inputs) -> None:
         if inputs.recipe.groups:
@@ -124,6 +129,7 @@ class Heckman(TwoEquations):
         return probits.SelectedProbit() if self._is_binary else selected.Heckman()
 
     def _fitted_by(self, method: str) -> tuple[Model, str]:
+        check_choice("method", method, [*METHODS, "two_step"])
         if method != "two_step":
             return self, method
         return self if self._in_two_steps else self._restated(
@@ -137,7 +143,7 @@ class Heckman(TwoEquations):
 
 
 class BivariateProbit(TwoEquations):
-    """Two probits with correlated errors. Either response may be a regressor of the other.
+    """Two probits with correlated errors. One response may be a regressor of the other.
 
     Parameters
     ----------
@@ -154,6 +160,16 @@ class BivariateProbit(TwoEquations):
 
     def _formulas(self) -> dict[str, str | None]:
         return {"second": self.settings["second"], "rho": None}
+
+    def _add_formula(self, inputs: Inputs, formula: str, option: str, predictor: int) -> tuple[Term, ...]:
+        terms, variables = super()._add_formula(inputs, formula, option, predictor), inputs.recipe.variables
+        first, second = (variables[key].expression.text for key in (inputs.recipe.response[0], response_key(predictor)))
+        if (second,) in inputs.own_terms and (first,) in terms:
+            raise DataError(
+                f"Of {first} and {second}, each is a regressor of the other, so their probabilities would not add up "
+                "to 1. Leave one out."
+            )
+        return terms
 
     def _outcome(self) -> Outcome:
         return PairedOutcome(own=BinomialOutcome(success=self.settings["success"]))
@@ -198,15 +214,15 @@ class InstrumentedModel(TwoEquations):
         ((name,),) = endogenous
         inputs.add_terms(((name,), *instruments))
         inputs.add_later_response(name, predictor)
-        determined = {column for key in (name, *inputs.recipe.response) for column in variables[key].expression.columns}
 
-        def is_exogenous(term: Term) -> bool:
-            return not any(_follows(variables[key], variables[name], key == name) for key in term)
+        def is_free_of(term: Term, source: str) -> bool:
+            return not any(key == source or _is_made_from(variables[key], variables[source]) for key in term)
 
-        if all(map(is_exogenous, own)):
+        exogenous = [term for term in own if is_free_of(term, name)]
+        if len(exogenous) == len(own):
             raise DataError(f"The endogenous regressor {name} is not in the formula. Add it there.")
         for term in instruments:
-            if any(determined.issuperset(variables[key].expression.columns or [None]) for key in term):
+            if not all(is_free_of(term, source) for source in (name, *inputs.recipe.response)):
                 raise DataError(f"The instrument {':'.join(term)} depends on the response or on {name}.")
         if not any(name in term for term in own):
             del variables[name]
@@ -216,17 +232,16 @@ class InstrumentedModel(TwoEquations):
             raise DataError(
                 f"instruments={self.settings['instruments']!r} are all in the formula. One must be left out of it."
             )
-        return (*filter(is_exogenous, own), *excluded)
+        return (*exogenous, *excluded)
 
     def _build(self, *arguments: Any) -> None:
         super()._build(*arguments)
         require_instruments(self._spec)
 
 
-def _follows(variable: Any, endogenous: Any, is_same: bool) -> bool:
-    """Whether a factor reads all that the endogenous regressor does, as its square would."""
-    columns = set(endogenous.expression.columns)
-    return is_same or (bool(columns) and columns <= set(variable.expression.columns))
+def _is_made_from(variable: Variable, source: Variable) -> bool:
+    """Whether a variable reads every column that another does, as its square would."""
+    return bool(source.expression.columns) and source.expression.columns.keys() <= variable.expression.columns.keys()
 
 
 class IVProbit(InstrumentedModel):

@@ -310,7 +310,10 @@ class Regression(Model):
         """The formula's design matrix, built on first use. No fit needs it."""
         if self._spec.dataset.source is None:
             return None
-        matrix = self._spec.dataset.only_part("exog").rows.designs[0].load().dense()
+        (reading, rows), recipe = self._spec.dataset.only_part("exog"), self._spec.dataset.recipe
+        matrix = rows.designs[0].load().dense()
+        if (lacking := recipe.lacking(reading, recipe.factors)) is not None:
+            matrix[lacking] = np.nan
         return matrix[:, : self._spec.equations[0].width]
 
     @property

@@ -150,6 +150,9 @@ class Limit:
         moving = np.flatnonzero(products.any(axis=1) & (limits == 0))
         if not len(moving):
             return limits
+        if not len(self.cone):
+            limits[moving] = np.nan
+            return limits
         scale, cone, solver = self._sides
         rays, which = distinct_rays(products[moving] / scale)
         known = _fingerprints(cone)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
+from glmle.design.basis import Basis
 from glmle.errors import NoEstimateError
 from glmle.likelihood import Coordinates, Likelihood, Problem
 from glmle.optimize.estimate import Estimate, estimate_at
@@ -18,7 +19,7 @@ from glmle.optimize.request import Request
 def in_stages(problem: Problem, request: Request, solve: Solver) -> Estimate:
     parts = [np.arange(part.start, part.stop) for _, part in problem.equations]
     solution, remaining, stages = np.zeros(sum(map(len, parts))), problem, list[Estimate]()
-    bases = {}
+    bases: dict[int, Basis] = {}
     for stage in problem.distribution.stages:
         others = [j for a, part in enumerate(parts) if a not in stage.predictors for j in part.tolist()]
         own = replace(request, fixed={**request.fixed, **{j: solution[j] for j in others}}, start=None)

@@ -28,6 +28,8 @@ def _span(fit: Fit, position: int, reach: float, count: int, include: Any = ()) 
 def _slice(fit: Fit, positions: Sequence[int], points: Array) -> Array:
     """The log-likelihood with some parameters moved and the others at their estimates."""
     estimate, function = fit.estimate, fit.spec.function
+    if estimate.method == "two_step":
+        raise DataError("A fit by method='two_step' has no log-likelihood to plot.")
 
     def value(point: Array) -> float:
         params = estimate.solution.copy()

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from glmle.errors import DataError, check_choice
-from glmle.inference import choice, ratio_tests
+from glmle.inference import choice, normal_error, ratio_tests
 from glmle.inference.covariance import default_use_t, is_default
 from glmle.inference.vuong import vuong as vuong_test
 from glmle.results.core import Estimates
@@ -117,6 +117,43 @@ class Selection(Estimates):
             if trace:
                 print(f"AIC {step.aic:.2f}  {step.change}")
         return self if step.model is self.model else self._fitted_alike(step.model, {})
+
+    def normality_test(self) -> pd.Series:
+        """The score test that a Tobit's or a probit's latent error has a normal's skewness and kurtosis.
+
+        It is Bera, Jarque and Lee's, with the expected information.
+
+        Returns
+        -------
+        Series
+            ``statistic``, ``df`` and ``pvalue``.
+        """
+        normal_error.require_normal_error(self._fit, "normality_test()")
+        self._require_likelihood("normality_test()")
+        return normal_error.normality_test(self._fit)
+
+    def variance_test(self, scale: str | None = None, *, eval_env: Any = 0) -> pd.Series:
+        """The score test that a Tobit's or a probit's latent error has one variance.
+
+        Parameters
+        ----------
+        scale : str, optional
+            A formula such as ``"~ z"`` for the log scale under the alternative. By default, the model's regressors.
+        eval_env
+            As for ``from_formula``.
+
+        Returns
+        -------
+        Series
+            As `normality_test` does.
+        """
+        normal_error.require_normal_error(self._fit, "variance_test()")
+        self._require_likelihood("variance_test()")
+        if scale is None:
+            return normal_error.variance_test(self._fit, None)
+        restater = self._restater(eval_env)
+        wider = self.model._restated(restater.formula.text, restater.scope, options={"scale": scale}, same_rows=True)
+        return normal_error.variance_test(self._fit, wider._spec)
 
     def update(
         self, formula: str = ". ~ .", data: Any = None, *, same_rows: bool = False, eval_env: Any = 0, **options: Any

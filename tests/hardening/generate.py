@@ -26,8 +26,8 @@ class Example(NamedTuple):
     data: pd.DataFrame
 
 
-def generate(rng):
-    kind = copy.deepcopy(EVERY_KIND[rng.integers(len(EVERY_KIND))])
+def generate(rng, kinds=EVERY_KIND):
+    kind = copy.deepcopy(kinds[rng.integers(len(kinds))])
     n = LARGE if rng.random() < SHARE_LARGE else int(rng.choice(SIZES))
     x = [rng.normal(size=n), rng.standard_cauchy(n), rng.integers(-2, 3, n), np.ones(n)][
         rng.choice(4, p=[0.4, 0.5, 0.1, 0] if n == LARGE else [0.6, 0.15, 0.2, 0.05])

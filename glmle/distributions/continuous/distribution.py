@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, Response, Setting
+from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, NormalError, Response, Setting
 from glmle.distributions.continuous import quantities, sensitivities
 from glmle.distributions.continuous.censoring import Observations, reaches
 from glmle.distributions.continuous.law import Law, NaturalParameters
@@ -186,6 +186,15 @@ class CensoredDistribution(Distribution):
 
     def latent_variance(self, etas: Etas) -> PerRow | None:
         return self.law.axis_variance(etas)
+
+    @property
+    def has_normal_error(self) -> bool:
+        return self.law.name in ("normal", "lognormal")
+
+    def normal_error(self, response: Response, etas: Etas) -> NormalError:
+        sd, ends = np.exp(etas[1]), (response["lower"], response["upper"], *read_limits(self.law, response))
+        lower, upper, floor, left, right, ceiling = ((self.law.to_axis(end) - etas[0]) / sd for end in ends)
+        return NormalError([(1.0, lower, upper)], (floor, left, right, ceiling), sd)
 
     def natural(self, etas: Etas) -> NaturalParameters:
         return self.law.natural(etas)

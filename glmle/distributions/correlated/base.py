@@ -72,4 +72,5 @@ class Correlated(Distribution):
     def natural(self, etas: Etas) -> Natural:
         last, scales = len(etas) - 1, [(a, name) for a, name in enumerate(self.predictors) if "log_scale" in name]
         sds: Natural = {name.replace("log_scale", "sd"): (np.exp(etas[a]), (a,), (0.0, np.inf)) for a, name in scales}
-        return sds | {"rho": (np.tanh(etas[last]), (last,), (-1.0, 1.0))}
+        rho = np.tanh(np.where(np.abs(etas[last]) >= PERFECT, np.copysign(np.inf, etas[last]), etas[last]))
+        return sds | {"rho": (rho, (last,), (-1.0, 1.0))}
