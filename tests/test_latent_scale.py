@@ -114,6 +114,16 @@ def test_a_point_far_along_a_curved_ridge_is_no_maximum(rows):
         confirm_descent(likelihood, estimate_at(likelihood.coordinates, likelihood.point(theta), []))
 
 
+def test_a_censored_groups_shrinking_scale_is_not_called_unbounded(rows):
+    is_censored = rows.g == "c"
+    rows = rows.assign(y=(rows.x + rows.z).clip(0) * ~is_censored, x=rows.x.mask(is_censored, 1 + rows.x.abs()))
+
+    fit, others = (glmle.Tobit.from_formula("y ~ x", each, scale="~ g").fit() for each in (rows, rows[~is_censored]))
+
+    assert_allclose([*fit.params, fit.llf], [*others.params, np.inf, others.llf - is_censored.sum() * np.log(2)], 1e-5)
+    assert "higher still" in str(fit.summary())
+
+
 def test_an_origin_at_which_coefficients_overflow_is_explained(rows):
     for origin in (30_000, -30_000):
         with pytest.raises(glmle.NoEstimateError, match="Centre those variables"):

@@ -225,6 +225,11 @@ def is_unbounded(likelihood: Likelihood, start: Array, end: Array, arrived: bool
         least = rounding + (0 if rows.offsets[0] is None else 1e-14 * np.abs(rows.offsets[0]))
         if not arrived:
             least = least + 1e-6 * distribution.units(coordinates.etas(rows, blocks, start))[0]
+        escape = None if distribution.is_grouped else distribution.escape(rows.response)
+        if escape is not None:
+            # A row that is censored on one side has a likelihood of at most 1, however small its spread.
+            first = coordinates.etas(rows, blocks, start)
+            etas = [np.where(escape == 0, eta, at_first) for eta, at_first in zip(etas, first)]
         too_small = not distribution.is_opaque and np.any(distribution.units(etas)[0] < least)
         return [bool(too_small or distribution.collapsed(rows.response, etas))]
 
