@@ -53,7 +53,7 @@ class Coded(NamedTuple):
     coding: Any
     positions: Array
 
-    def times(self, values: Array) -> Array:
+    def times(self, values: PerRow) -> PerRow:
         return values if self.multiplier is None else values * self.multiplier
 
     def cell_sums(self, values: Array) -> Array:

@@ -277,10 +277,9 @@ def _check_at(at: Any, fit: Fit) -> None:
 
 def _mean(effect: Effect, part: Part) -> float:
     x = effect.numbers(part.reading)
-    total, known = part.rows.total(x), True
-    if np.isnan(total):
-        total, known = part.rows.total(np.nan_to_num(x)), ~np.isnan(x)
-    return np.divide(total, part.rows.total(known))
+    if not np.isnan(total := part.rows.total(x)):
+        return total / part.rows.total(1.0)
+    return np.divide(part.rows.total(np.nan_to_num(x)), part.rows.total(~np.isnan(x)))
 
 
 def _settle_aliases(fit: Fit, moving: list[MovingTerms], lines: Array) -> None:

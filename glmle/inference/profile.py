@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 from scipy.optimize import brentq
 
-from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.inference.fit import Fit
 from glmle.inference.wald import check_alpha
@@ -116,7 +115,3 @@ class Profile:
     def _lost(self, value: float) -> ConvergenceError:
         name, reason = self.fit.spec.names[self.position], f": {self.failures[-1]}" if self.failures else "."
         return ConvergenceError(f"The profile of {name} cannot be followed beyond {value:g}{reason}")
-
-
-def profile_intervals(fit: Fit, positions: Array, alpha: float) -> Array:
-    return np.array([Profile(fit, int(j)).interval(alpha) for j in positions]).reshape(-1, 2)

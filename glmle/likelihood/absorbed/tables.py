@@ -25,7 +25,8 @@ class ByRows:
 
     def __init__(self, shape: tuple[int, int], first: Array, second: Array, starts: Array | None) -> None:
         self.shape, self.second = shape, second.astype(np.int32)
-        self.first, self.starts = (first.astype(np.int32), None) if starts is None else (None, starts.astype(np.int32))
+        self.first: Any = first.astype(np.int32) if starts is None else None
+        self.starts: Any = None if starts is None else starts.astype(np.int32)
 
     def blank(self) -> Array:
         return np.empty(len(self.second))
