@@ -18,6 +18,8 @@ nav:
       - glm.md
       - censored.md
       - durations.md
+      - selection.md
+      - endogenous.md
       - own-likelihood.md
   - Data:
       - formulas.md
