@@ -75,6 +75,15 @@ def test_matched_pairs_give_the_ratio_of_the_discordant_ones():
     assert fit.llnull == pytest.approx(71 * np.log(0.5))
 
 
+def test_a_table_of_pairs_is_weighted_by_group():
+    table = {"id": [0, 0, 1, 1], "y": [1, 0, 1, 0], "x": [1, 0, 0, 1], "n": [30, 30, 12, 12]}
+    with pytest.warns(UserWarning, match="If it counts groups"):
+        conditional("y ~ x", table, freq_weights="n")
+    fit = conditional("y ~ x", table, weights="n").fit(cov_type="observed")
+
+    assert_allclose([fit.params["x"], fit.bse["x"]], [np.log(30 / 12), np.sqrt(1 / 30 + 1 / 12)], rtol=1e-9)
+
+
 def test_counts_of_trials_are_their_rows_one_by_one():
     data = make_panel()
     long = data.loc[data.index.repeat(data.yes + data.no)]

@@ -86,6 +86,16 @@ def test_the_icc_is_the_intercepts_share_of_the_latent_variance(name):
     assert 0 < fit.natural_params.loc["icc", "lower"] < fit.icc < fit.natural_params.loc["icc", "upper"] < 1
 
 
+@pytest.mark.parametrize("level", [1e6, 1e9])
+def test_huge_counts_show_each_intercept_exactly(level):
+    rng, unit = np.random.default_rng(0), np.arange(600) // 20
+    intercepts = np.log(level) + rng.normal(size=30)
+    fit = glmle.Poisson.from_formula("y ~ (1 | id)", {"y": rng.poisson(np.exp(intercepts[unit])), "id": unit}).fit()
+
+    assert_allclose(fit.params, [intercepts.mean(), np.log(intercepts.std())], atol=2e-4)
+    assert_allclose(fit.bse, [intercepts.std() / np.sqrt(30), 1 / np.sqrt(60)], rtol=2e-4)
+
+
 @pytest.mark.parametrize("name", ["random_poisson", "random_negative_binomial"])
 def test_the_icc_of_counts_is_that_of_the_counts_themselves(name):
     fit = build_grouped(name, make_panel()).fit()

@@ -23,6 +23,8 @@ from glmle.runs import GROUP, REPEATS, Runs
 NODE_COUNTS = (12, 20, 36, *(2**k for k in range(6, 17)))
 # More nodes than this only help a posterior with a cliff in it, which a narrow one does not have.
 MANY_NODES, NARROW = 512, 1e-3
+# A posterior this much narrower than the intercept's law is sensitive to rounding; at the second, lost in it.
+SHARP, TOO_SHARP = 1e-2, 1e-6
 # A node this many of the intercept's standard deviations from the mode adds nothing.
 REMOTE = 9.0
 # The error allowed in a group's score, in units of the intercept's standard deviation; and in its information.
@@ -108,7 +110,10 @@ class Integral:
             # Such a node adds nothing, even if its derivatives have overflowed.
             at = entrywise(lambda entry: np.where(runs.spread(vanished), 0.0, entry) if np.ndim(entry) else entry, at)
         slope, curvature = sd * total(at.slope) - z, sd * (sd * total(at.curvature)) - 1
-        first, second, third = ((shares * x).sum(axis=0) for x in (slope, z * slope + 1, slope * slope + curvature))
+        zeros = np.array([slope, z * slope + 1, slope * slope + curvature])
+        if spread[groups].min() < SHARP:
+            shares = _without_rounding(shares, zeros, nodes[:, None], spread[groups])
+        first, second, third = (shares * zeros).sum(axis=1)
         is_accurate = (np.maximum(np.abs(first), np.abs(second)) < SCORE_ERROR) & (np.abs(third) < INFORMATION_ERROR)
         return _Nodes(rows, runs, at, intercepts, shares, peak + np.log(mass * spread[groups]), is_accurate)
 
@@ -126,7 +131,8 @@ class Integral:
                 is_last = (len(counts) == 1) | ((count >= MANY_NODES) & (spread[groups] < NARROW))
                 done = is_accurate | is_last | ~np.isfinite(nodes.value)
                 if done.any():
-                    value = np.where(is_accurate | (change < TOLERABLE), nodes.value, np.nan)
+                    is_known = (is_accurate | (change < TOLERABLE)) & (spread[groups] > TOO_SHARP)
+                    value = np.where(is_known, nodes.value, np.nan)
                     yield nodes._replace(value=value), groups, done
                 if count < MANY_NODES:
                     unfinished += groups[~done].tolist()
@@ -162,6 +168,24 @@ class Integral:
             if couple is not None:
                 couple(Coupling(nodes.rows, nodes.runs, score, shares, 1.0))
         return Derivatives(self.runs.spread(value / self.occurrences), tuple(entries[:count]), tuple(entries[count:]))
+
+
+def _without_rounding(shares: Array, zeros: Array, nodes: Array, spread: Array) -> Array:
+    """The shares, tilted by a hair so that the integrals that should be zero are.
+
+    The score and information of a group that says much about its intercept are small differences of large terms,
+    which would magnify the shares' rounding errors.
+    """
+    for _ in range(2):
+        first, _, third = shares * zeros
+        # The posterior is all but normal, so each Hermite polynomial moves one integral.
+        shift, stretch = first.sum(axis=0) * spread, -third.sum(axis=0) * spread**2 / 2
+        skew = -((nodes * third).sum(axis=0) * spread**2 + 2 * shift) / 6
+        tilt = shift * nodes + stretch * (nodes**2 - 1) + skew * nodes * (nodes**2 - 3)
+        is_rounding = (spread < SHARP) & (np.abs(shift) + np.abs(stretch) + np.abs(skew) < 1e-3)
+        shares = shares * (1 + np.where(is_rounding, tilt, 0.0))
+        shares /= shares.sum(axis=0)
+    return shares
 
 
 def _with_log_sd(at: Derivatives, intercept: PerRow, second: bool) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from glmle.design.dataset import Outcome
 from glmle.design.formula import Formula, Term
 from glmle.design.layout import Layout
+from glmle.design.rows import Rows
 from glmle.design.tokens import split, tokenize
 from glmle.distributions.base import Distribution
 from glmle.distributions.conditional import Conditional
@@ -16,6 +20,7 @@ from glmle.models.grouping import add_groups
 from glmle.models.inputs import Inputs
 from glmle.models.outcomes import BinomialOutcome
 from glmle.models.regression import Regression
+from glmle.runs import REPEATS
 
 
 @dataclass
@@ -73,6 +78,16 @@ class ConditionalLogit(Regression):
         for key in inputs.recipe.groups:
             inputs.recipe.variables[key].expression.is_label = True
 
+    def _build(self, *arguments: Any) -> None:
+        super()._build(*arguments)
+        dataset = self._spec.dataset
+        if dataset.nobs > dataset.size and all(dataset.sample.gather(_repeats_whole_groups)):
+            warnings.warn(
+                "freq_weights= repeats each row within its group, yet it is the same throughout every group. If it "
+                "counts groups, as in Stata, pass it as weights= and fit with cov_type='observed'.",
+                stacklevel=3,
+            )
+
     def _outcome(self) -> Outcome:
         return ConditionalOutcome(success=self.settings["success"])
 
@@ -81,6 +96,11 @@ class ConditionalLogit(Regression):
 
     def _advice(self, separated: bool) -> str:
         return "Within every group, the predictors tell the successes from the failures." if separated else ""
+
+
+def _repeats_whole_groups(rows: Rows) -> bool:
+    repeats = rows.response[REPEATS]
+    return np.array_equal(repeats, rows.runs.spread(repeats[rows.runs.starts]))
 
 
 def _names_columns(groups: Any, inputs: Inputs) -> bool:
