@@ -11,10 +11,11 @@ from scipy import sparse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Coded, Design
 from glmle.design.partitions import Partitions
-from glmle.design.reading import Reading
+from glmle.design.reading import FEWEST_ROWS_FOR_THREADS, Reading
 from glmle.design.rows import Rows, Sample
 from glmle.design.values import joint_codes
 from glmle.errors import DataError
+from glmle.parallel import thread_map
 from glmle.runs import GROUP, REPEATS, Runs
 
 
@@ -81,11 +82,14 @@ def less_reference(rows: Rows, runs: Runs, references: Array) -> Rows:
     def difference(column: PerRow) -> PerRow:
         if not np.ndim(column):
             return 0.0
-        within = column - of_reference(column)
+        within = of_reference(column)
+        np.subtract(column, within, out=within)
         # What is left of a column that was computed to be constant within groups may be rounding error.
-        return within if within.dot(within) > 1e-29 * column.dot(column) else 0.0
+        left, whole = (np.einsum("i,i", each, each) for each in (within, column))
+        return within if left > 1e-29 * whole else 0.0
 
-    columns, positions, coded = list(map(difference, design.columns)), [design.positions], []
+    columns = thread_map(difference, design.columns, split=rows.size > FEWEST_ROWS_FOR_THREADS)
+    positions, coded = [design.positions], []
     for part in design.coded:
         if part.multiplier is None or np.array_equal(part.multiplier, of_reference(part.multiplier)):
             cells = part.coding.shape[0]
