@@ -201,6 +201,26 @@ def test_a_link_with_a_restricted_domain(data):
     assert_same(absorbed.summary_frame().loc["x"], dummies.summary_frame().loc["x"])
 
 
+def test_a_maximum_on_the_edge_is_refused():
+    with pytest.raises(glmle.DataError, match="edge of the link's domain"):
+        glmle.GLM.from_formula("binary ~ x + z | unit + year", make_panel(0), family="binomial", link="log").fit()
+
+
+def test_the_highest_of_several_maxima_is_found():
+    formulas = "binary ~ x + z | unit + year", "binary ~ x + z + C(unit) + C(year)"
+    models = (glmle.GLM.from_formula(each, make_panel(2), family="binomial", link="cauchit") for each in formulas)
+    assert_same(*(quietly(model.fit).llf for model in models))
+
+
+def test_each_level_hops_to_its_own_highest_maximum(monkeypatch):
+    """Three rows agree, but the least-squares start is nearer to a fourth."""
+    monkeypatch.setattr("glmle.optimize.absorbed.search.MOST_STARTS", 0)
+    rng, unit = np.random.default_rng(0), np.repeat(np.arange(200), 5)
+    y = np.concatenate([[0, 0.1, -0.1, 10, 40], rng.normal(size=995)])
+    fit = glmle.Censored.from_formula("y ~ 1 | unit", {"y": y, "unit": unit}, dist="t", df=2).fit()
+    assert abs(fit.fixed_effects["unit"][0]) < 0.5
+
+
 @pytest.mark.parametrize("name", ["glm_cloglog", "glm_gamma", "negative_binomial", "tobit"])
 def test_tests_measures_and_influence_are_those_of_dummies(data, name):
     absorbed, dummies = fits(name, data)
@@ -340,6 +360,20 @@ def test_dask_is_refused_by_name(data):
     frame = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=2)
     with pytest.raises(glmle.DataError, match=r"Absorbed effects.*Dask"):
         glmle.Poisson.from_formula("count ~ x | unit", frame)
+
+
+def test_rows_gathered_for_each_pass_give_the_same_fit(monkeypatch):
+    model = glmle.Tobit.from_formula("hours ~ x + C(region) | unit + year", make_panel(0, units=2_000))
+    copied = model.fit(cov_type="HC1")
+    monkeypatch.setattr("glmle.likelihood.absorbed.panel.MOST_ROWS_COPIED", 0)
+    pd.testing.assert_frame_equal(model.fit(cov_type="HC1").summary_frame(), copied.summary_frame(), check_exact=True)
+
+
+def test_a_factor_kept_as_codes_is_swept_like_numbers():
+    data = make_panel(0, units=400).assign(many=lambda d: np.arange(len(d)) % 40)
+    formulas = "count ~ x + C(many) | unit", "count ~ x | unit + many"
+    coded, absorbed = (glmle.Poisson.from_formula(each, data).fit(cov_type="HC1") for each in formulas)
+    assert_same(coded.summary_frame().loc["x"], absorbed.summary_frame().loc["x"])
 
 
 def test_many_blocks_and_weakly_linked_levels_solve_the_score_equations():

@@ -27,7 +27,7 @@ def absorbed_notes(fit: Fit) -> list[str]:
         notes.append("The effects' degrees of freedom are counted from pairs of factors, so they may be too many.")
     if fit.spec.distribution.multimodal:
         notes.append(
-            "This likelihood may have several maxima, and with absorbed effects there is no search for others."
+            "This likelihood may have several maxima, and with absorbed effects the search for the highest is narrower."
         )
     return notes + _bias_notes(fit, max(counts))
 

@@ -16,6 +16,7 @@ from glmle.likelihood.absorbed.columns import Columns, is_ample
 from glmle.likelihood.absorbed.coordinates import WithEffects
 from glmle.likelihood.absorbed.joint import JointLikelihood
 from glmle.likelihood.absorbed.panel import Panel
+from glmle.optimize.absorbed.search import highest
 from glmle.optimize.absorbed.separation import NEAR, Direction, gaps_to_certainty, separating_part
 from glmle.optimize.boundary import NEAREST, nearness
 from glmle.optimize.degeneracy import refuse_runaway
@@ -23,7 +24,7 @@ from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.infinite import declared_limit, fading_limit
 from glmle.optimize.newton import DRIFT, FARTHEST, MOST_ITERATIONS, Newton
 from glmle.optimize.request import Request
-from glmle.optimize.search import doubtful_limits
+from glmle.optimize.search import doubtful_limits, has_several_maxima
 from glmle.optimize.solve import FEWEST_ROWS_TO_BORROW, LEVELLED, STEPS_BETWEEN_CHECKS
 from glmle.optimize.start import mean_working_response, regress, residual_spread, with_spread
 from glmle.optimize.steps import OlsenSteps, RescalingSteps, ShortSteps, Steps, steps_for
@@ -80,14 +81,19 @@ def climb(columns: Columns, coordinates: Coordinates, request: Request) -> Estim
     """The maximum for a panel's columns, or its limit in a later equation. It raises `Separated` for any other."""
     joint, errors = JointLikelihood(columns.panel, coordinates), list[Exception]()
     confirm_scale(Likelihood(columns.panel.problem, coordinates))
-    for theta in _starts(joint, columns, request):
+    starts = _starts(joint, columns, request)
+    for theta in starts:
         try:
-            if estimate := _conclude(joint, theta, request):
-                return estimate
+            estimate = _conclude(joint, theta, request)
         except (ConvergenceError, NoEstimateError) as error:
             if request.maxiter is not None or isinstance(error, UnboundedError):
                 raise
             errors.append(error)
+            continue
+        if estimate and request.search and estimate.limit is None and has_several_maxima(columns.panel.problem):
+            return highest(joint, estimate, starts, lambda start: _conclude(joint, start, request))
+        if estimate:
+            return estimate
     raise errors[0] if errors else NoEstimateError("The log-likelihood is not finite at any starting value tried.")
 
 
@@ -165,7 +171,9 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
 
     if is_unbounded(likelihood, path[0][0], theta, arrived):
         raise UnboundedError
-    if distribution.domain != (-np.inf, np.inf) and nearness(likelihood, theta) < 1e3 * NEAREST:
+    if distribution.domain != (-np.inf, np.inf) and (
+        status == "stalled" or nearness(likelihood, theta) < 1e3 * NEAREST
+    ):
         raise DataError(
             "The maximum is on the edge of the link's domain, which is not available with absorbed effects. "
             "Use another link, or write the factors as C(g)."
