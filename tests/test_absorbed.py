@@ -259,6 +259,12 @@ def test_other_covariances_are_those_of_dummies(data, kind, options):
         assert_same(*(fit.get_prediction().summary_frame() for fit in (absorbed, dummies)), rtol=1e-5)
 
 
+def test_a_probit_s_leverage_has_the_expected_information_and_its_bread_the_observed(data):
+    absorbed, dummies = (fit.get_robustcov_results("HC3") for fit in fits("probit", data, factors=["firm", "year"]))
+    assert_same(absorbed.bse, dummies.bse[absorbed.params.index])
+    assert_same(*(fit.get_margeff(variables="x").margeff_se for fit in (absorbed, dummies)))
+
+
 def test_the_cluster_bootstrap_resamples_absorbed_units(data):
     fit = glmle.Logit.from_formula("binary ~ x | unit + year", data).fit()
     bootstrap, cluster = (

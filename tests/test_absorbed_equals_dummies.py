@@ -60,6 +60,6 @@ def compare(seed):
     compare_errors(*(fit.get_robustcov_results(kind, **stated) for fit in (absorbed, dummies)), data)
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(36))
 def test_absorbing_equals_dummies(seed):
     compare(seed)

@@ -23,7 +23,7 @@ from glmle.storage import FORMAT
 
 FOLDER = Path(__file__).parent / "saved"
 NEW = {"x": [-0.5, 0.8], "z": [1.5, 2.5], "g": ["a", "c"], "flag": [True, False], "o": [0.1, 0.0], "w": [1.0, 1.5]}
-NEW |= {"v": [0.3, -1.0], "dose": [1.0, -0.4]}
+NEW |= {"v": [0.3, -1.0], "dose": [1.0, -0.4], "firm": [0, 1], "k": [1, 2]}
 RHS = "bs(x, df=3) + standardize(z) + C(g, Sum) + I(w - w.mean()) + offset(o)"
 
 
@@ -91,6 +91,9 @@ def save_all(folder):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", glmle.SeparationWarning)
         fits["limit"] = build("poisson", data.assign(count=data["count"] * (data.g != "a")), "x + I(2 * x) + g").fit()
+        separated = data.assign(count=data["count"] * ~data.flag * (data.firm != 2), v=data.flag + data.firm % 3)
+        fits["absorbed_limit"] = build("poisson", separated, "x + v + w | firm + k").fit()
+    fits["absorbed"] = build("tobit", data, "x + z + k | firm + k^g").fit()
     folder.mkdir(exist_ok=True)
     for name, fit in fits.items():
         if not (file := folder / f"{name}.pickle").exists():

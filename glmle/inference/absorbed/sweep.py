@@ -22,11 +22,15 @@ from glmle.parallel import one_blas_thread
 
 def swept(fit: Fit, kind: str) -> Fit:
     """The same fit, orthogonal to its effects under the "observed" or the "expected" information."""
-    if not fit.spec.absorbed or isinstance(fit.estimate.coordinates, Swept):
+    if not fit.spec.absorbed:
         return fit
     if fit.spec.family is not None and fit.spec.family.is_canonical:
         kind = "observed"
-    return fit.figure(f"swept by {kind}", lambda: in_coordinates(fit, _swept_coordinates(fit, kind)))
+    if isinstance(fit.estimate.coordinates, Swept) and fit.estimate.coordinates.kind == kind:
+        return fit
+    # A swept fit shares its figures with the one that it came from.
+    original = fit.figure("unswept", lambda: fit)
+    return fit.figure(f"swept by {kind}", lambda: in_coordinates(original, _swept_coordinates(original, kind)))
 
 
 def in_coordinates(fit: Fit, coordinates: Coordinates, **changes: Any) -> Fit:
@@ -47,7 +51,13 @@ def _swept_coordinates(fit: Fit, kind: str) -> Swept:
         *_, information = panel.evaluate(plain, fit.likelihood.on_blocks(fit.estimate.theta, terms))
         shifts = information.effects.solve(information.across)
     return Swept(
-        old.bases, old.owners, effects=old.effects, counts=old.counts, shifts=shifts, block=information.effects
+        old.bases,
+        old.owners,
+        effects=old.effects,
+        counts=old.counts,
+        shifts=shifts,
+        block=information.effects,
+        kind=kind,
     )
 
 

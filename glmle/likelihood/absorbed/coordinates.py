@@ -62,8 +62,9 @@ class Swept(WithEffects):
     """
 
     shifts: Array
-    # The information of the effects themselves.
+    # The information of the effects themselves, and whether it is "observed" or "expected".
     block: EffectsBlock
+    kind: str
     _wide: Coordinates = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
