@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -39,19 +39,35 @@ class Columns(NamedTuple):
     # The mean cross-products of the columns and the working response, and the effects in each of those.
     products: Array
     shifts: Array
+    # The mean square of each of the panel's columns.
+    squares: Array
     # The root mean square of each of the model's columns, and the size below which what is left of it is nothing.
     sizes: Array
     floors: Array
+    # Whether the effects were taken out of every column exactly. If not, only a rough look says that none needs it.
+    is_exact: bool
 
     @classmethod
-    def of(cls, panel: Panel, fixed: Mapping[int, float], *, careful: bool = False) -> Columns:
+    def of(
+        cls, panel: Panel, fixed: Mapping[int, float], *, careful: bool = False, doubted: Sequence[int] = ()
+    ) -> Columns:
+        """The effects are taken out of the `doubted` columns and those that need it; or if `careful`, out of all."""
         products, shifts, squares = _least_squares(panel)
-        sizes, kept = np.sqrt(squares), np.setdiff1d(np.arange(len(squares)), list(fixed))
-        if not careful and is_ample(products[submatrix(kept, kept)], squares[kept]):
-            return cls(panel, None, products, shifts, sizes, 0 * sizes)
-        swept, taken, deviations = _without_effects(panel)
-        products, shifts, _ = _least_squares(swept)
-        return cls(swept, taken, products, shifts, sizes, RELATIVE_TOLERANCE * deviations + 4 * ROUNDING * sizes)
+        sizes, every = np.sqrt(squares), np.arange(len(squares))
+        kept = np.setdiff1d(every, list(fixed))
+        if not (careful or doubted) and is_ample(products[submatrix(kept, kept)], squares[kept]):
+            return cls(panel, None, products, shifts, squares, sizes, 0 * sizes, False)
+        weak = every[np.isin(every, doubted) | (products.diagonal() <= AMPLE_SHARE * squares)]
+        for chosen in [every] if careful or not 0 < len(weak) < len(every) else [weak, every]:
+            swept, taken, deviations = _without_effects(panel, chosen)
+            products, shifts, squares = _least_squares(swept)
+            floors = RELATIVE_TOLERANCE * deviations + 4 * ROUNDING * sizes
+            is_nothing = squares <= floors**2
+            products[is_nothing] = products[:, every[is_nothing]] = 0
+            left = kept[~is_nothing[kept]]
+            if is_ample(products[submatrix(left, left)], squares[left]):
+                break
+        return cls(swept, taken, products, shifts, squares, sizes, floors, chosen is every)
 
     def basis(self, fixed: Mapping[int, float]) -> Basis:
         """That of the first equation, whose null vectors leave the predictor unchanged with `effects_of` them."""
@@ -106,8 +122,8 @@ def _least_squares(panel: Panel) -> tuple[Array, Array, Array]:
     return products / weight, shifts, information.own.diagonal() / weight
 
 
-def _without_effects(panel: Panel) -> tuple[Panel, Array, Array]:
-    """The panel with its columns' residuals on the effects; those effects; and the columns' standard deviations."""
+def _without_effects(panel: Panel, chosen: Array) -> tuple[Panel, Array, Array]:
+    """The panel with some columns' residuals on the effects; those effects; and the columns' standard deviations."""
     rows, counts = rows_of(panel.problem), panel.counts
     levels = rows.designs[0].levels
     stack = rows.designs[0].load().dense().T
@@ -116,11 +132,11 @@ def _without_effects(panel: Panel) -> tuple[Panel, Array, Array]:
     deviations, taken = np.sqrt(np.einsum("ij,ij->i", stack, stack) / rows.size), np.zeros((panel.size, len(stack)))
     taken[: counts[0]] = means
     # The second round takes out what the first could not resolve, so that an aliased column is left as rounding.
-    for _ in range(2 if len(stack) else 0):
-        effects = panel.unweighted.solve(np.column_stack([by_level(column, levels, counts) for column in stack]))
-        for column, own in zip(stack, effects.T):
-            column -= in_rows(own, levels, counts)
-        taken += effects
+    for _ in range(2 if len(chosen) else 0):
+        effects = panel.unweighted.solve(np.column_stack([by_level(stack[j], levels, counts) for j in chosen]))
+        for j, own in zip(chosen, effects.T):
+            stack[j] -= in_rows(own, levels, counts)
+        taken[:, chosen] += effects
     design = Design(rows.size, len(stack), list(stack), np.arange(len(stack)), [], levels)
     swept = Panel(with_rows(panel.problem, replace(rows, designs=[design, *rows.designs[1:]])))
     return swept, taken, deviations

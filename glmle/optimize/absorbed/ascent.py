@@ -99,10 +99,10 @@ def climb(columns: Columns, coordinates: Coordinates, request: Request) -> Estim
 
 def is_well_conditioned(columns: Columns, estimate: Estimate) -> bool:
     """Whether the exact information bears out the rough look at the columns."""
-    if columns.taken is not None or not estimate.coordinates.slices[0].stop:
+    if columns.is_exact or not estimate.coordinates.slices[0].stop:
         return True
     basis, part = estimate.coordinates.bases[0], estimate.coordinates.slices[0]
-    left, squares = estimate.information[part, part], basis.sizes[basis.kept] ** 2
+    left, squares = estimate.information[part, part], columns.squares[basis.kept]
     return is_ample(left, (left.diagonal() / basis.gram.diagonal()).max() * squares / 100)
 
 

@@ -45,7 +45,7 @@ def solve_absorbed(problem: Problem, request: Request) -> Estimate:
             is_telling[found.rows if panel.order is None else panel.order[found.rows]] = False
             continue
         except (ConvergenceError, NoEstimateError):
-            if columns.taken is not None or request.maxiter is not None:
+            if columns.is_exact or request.maxiter is not None:
                 raise
             careful = True
             continue
@@ -58,7 +58,7 @@ def solve_absorbed(problem: Problem, request: Request) -> Estimate:
     null, effects = alias_null[:, :0], alias_effects[:, :0]
     if len(aliased) and not is_telling.all():
         # What only the informative rows cannot tell apart is infinite or undetermined, and not aliased.
-        whole = Columns.of(Panel(problem), request.fixed, careful=True)
+        whole = Columns.of(Panel(problem), request.fixed, careful=columns.is_exact, doubted=aliased.tolist())
         aliased, alias_null, alias_effects = _dependence(whole, held, request)
         unaliased = replace(request, fixed={**dict.fromkeys(aliased.tolist(), 0.0), **request.fixed})
         _, null, effects = _dependence(columns, held, unaliased)
