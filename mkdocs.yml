@@ -20,6 +20,7 @@ nav:
       - durations.md
       - selection.md
       - endogenous.md
+      - absorbed.md
       - groups.md
       - own-likelihood.md
   - Data:
