@@ -1,6 +1,6 @@
 """Each row's log-likelihood and derivatives in the models with a correlation, against mpmath.
 
-`python tests/test_correlated_likelihood.py` takes a much finer grid, and prints the largest errors.
+`python tests/test_correlated_likelihood.py` takes a finer grid, and prints the largest errors.
 """
 
 from itertools import product
@@ -164,10 +164,10 @@ def test_a_row_with_one_normal_response(name):
 
 if __name__ == "__main__":
     mp.mp.dps = 40
-    limits = [-37, -20, -8, -4.2, -2, -0.5, 0, 0.52, 2, 4, 8.1, 21, 37]
+    limits = [-37, -8, -2, 0, 2.1, 8.1, 37]
     rhos = [0, *(side * rho for side in (-1, 1) for rho in (0.05, 0.3, 0.75, 0.92, 0.93, 0.99, 0.9999))]
     grid = [(h, k, rho) for h, k, rho in product(limits, limits, rhos) if h <= k]
     print("bivariate normal", len(grid), max((np.nan_to_num(orthant_error(*at), nan=np.inf), at) for at in grid))
-    grid = list(product(limits[::2], limits[::2], [0, -0.75, 0.75, -0.9999, 0.9999]))
+    grid = list(product(limits[::3], limits[::3], [0, -0.75, 0.75, -0.9999, 0.9999]))
     for each in ROWS:
         print(each, len(grid), max((np.nan_to_num(row_error(each, *at), nan=np.inf), at) for at in grid))

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import patsy
 from numpy.testing import assert_allclose
-from scipy import linalg, special, stats
+from scipy import linalg, special
 
 import glmle
 from hardening.generate import LARGE, generate, stored
@@ -16,6 +16,10 @@ from hardening.oracle import Oracle
 
 # Stand for infinite predictors.
 FAR, PERFECT = 60.0, 18.0
+
+
+def log_density(z):
+    return -(z * z + np.log(2 * np.pi)) / 2
 
 
 def log_both_below(h, k, t):
@@ -76,7 +80,7 @@ class SelectedProbit(Paired):
         return [matrix if a == 1 else matrix * seen for a, matrix in enumerate(every)]
 
     def loglike(self, rows, etas):
-        return np.where(rows.s, super().loglike(rows, etas), stats.norm.logcdf(-etas[1]))
+        return np.where(rows.s, super().loglike(rows, etas), special.log_ndtr(-etas[1]))
 
 
 class Heckman(SelectedProbit):
@@ -97,8 +101,8 @@ class Heckman(SelectedProbit):
     def loglike(self, rows, etas):
         mean, select, log_scale, t = etas
         error = (rows.y.to_numpy(float) - mean) / np.exp(log_scale)
-        seen = stats.norm.logpdf(error) - log_scale + stats.norm.logcdf(select * np.cosh(t) + error * np.sinh(t))
-        return np.where(rows.s, seen, stats.norm.logcdf(-select))
+        seen = log_density(error) - log_scale + special.log_ndtr(select * np.cosh(t) + error * np.sinh(t))
+        return np.where(rows.s, seen, special.log_ndtr(-select))
 
 
 class IVProbit(Paired):
@@ -125,10 +129,10 @@ class IVProbit(Paired):
 
     def loglike(self, rows, etas):
         error = (rows.s.to_numpy(float) - etas[-3]) / np.exp(etas[-2])
-        return stats.norm.logpdf(error) - etas[-2] + self.given(rows, etas[:-3], error, etas[-1])
+        return log_density(error) - etas[-2] + self.given(rows, etas[:-3], error, etas[-1])
 
     def given(self, rows, etas, error, t):
-        return stats.norm.logcdf((2.0 * rows.y.to_numpy(float) - 1) * (etas[0] * np.cosh(t) + error * np.sinh(t)))
+        return special.log_ndtr((2.0 * rows.y.to_numpy(float) - 1) * (etas[0] * np.cosh(t) + error * np.sinh(t)))
 
 
 class IVTobit(IVProbit):
@@ -149,8 +153,8 @@ class IVTobit(IVProbit):
 
     def given(self, rows, etas, error, t):
         y, sd = rows.y.to_numpy(float), np.exp(etas[1])
-        law = stats.norm(etas[0] + sd * np.tanh(t) * error, sd / np.cosh(t))
-        return np.where(y > 0, law.logpdf(y), law.logcdf(0))
+        z = (y - etas[0] - sd * np.tanh(t) * error) * np.cosh(t) / sd
+        return np.where(y > 0, log_density(z) + np.log(np.cosh(t) / sd), special.log_ndtr(z))
 
 
 KINDS = [
