@@ -56,7 +56,17 @@ def bias_corrected(fit: Fit) -> Fit:
     return Fit(fit.spec, replace(moved, information=information))
 
 
+def _redundant_levels(estimate: Any) -> PerRow:
+    """The levels that the other factor's make up, as firms do an industry. They add no effect, and so no bias."""
+    if len(estimate.coordinates.counts) < 2:
+        return False
+    ((of_lead, of_other),) = estimate.identification.sets
+    leads, others = (np.bincount(sets, minlength=len(of_lead) + len(of_other)) for sets in (of_lead, of_other))
+    return np.concatenate([((leads == 1) & (others > 1))[of_lead], (others == 1)[of_other]])
+
+
 def _bias(fit: Fit) -> Any:
+    is_redundant = _redundant_levels(fit.estimate)
     family, fit = fit.spec.family, swept(fit, "expected")
     assert family is not None
 
@@ -68,6 +78,6 @@ def _bias(fit: Fit) -> Any:
     # For each level, the chain rule totals the weights as a score, and the bends times the swept columns.
     panel, theta = Panel(fit.likelihood.problem), fit.estimate.theta
     _, weights, totals = panel.evaluate(Coordinates.plain([len(theta)]), fit.likelihood.on_blocks(theta, terms))
-    weights = weights[: panel.size]
+    weights = np.where(is_redundant, 0.0, weights[: panel.size])
     pull = np.divide(1, weights, out=np.zeros(panel.size), where=weights > 0) @ totals.across
     return -fit.estimate.invert(information_of(fit, "expected")[0]) @ pull / 2
