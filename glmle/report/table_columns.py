@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.errors import DataError
+from glmle.inference.absorbed.bias import BIAS_CORRECTED
 from glmle.report.margins import Margins
 from glmle.report.notes import censoring_counts, listed
 from glmle.report.text_table import number
@@ -103,7 +104,7 @@ class Column:
         if key == "response":
             return {"Response": self.response} if has_rows else {}
         if key == "absorbed":
-            return {f"{factor.name} effects": "Yes" for factor in results._fit.spec.absorbed} if ours else {}
+            return _group_effects(results._fit.spec) if ours and has_rows else {}
         if key == "censoring":
             return {kind: str(count) for kind, count in censoring_counts(results._fit).items()} if ours else {}
         try:
@@ -147,6 +148,14 @@ class Column:
         return f"{names if isinstance(names, str) else ', '.join(map(str, names))} {self.coding}".strip()
 
 
+def _group_effects(spec: Any) -> dict[str, str]:
+    """How the model allows for each factor that has no coefficients."""
+    if not spec.is_grouped:
+        return {f"{factor.name} effects": "Yes" for factor in spec.absorbed}
+    name = spec.dataset.groups_name.replace(":", "^")
+    return {f"{name} effects": "Random" if spec.dataset.has_random_intercept else "Conditional"}
+
+
 def _of_margins(margins: Margins, alpha: float) -> Column:
     entries = [Entry(name, *place) for name, place in zip(margins._names, margins._places)]
     numbers, heading = margins.summary_frame(alpha)[NUMBERS].to_numpy(), margins._heading
@@ -179,6 +188,8 @@ def _of_fit(results: Any, ratios: bool | str, alpha: float, named: set[str]) -> 
             name for name, entry in entries.items() if name not in exponentials.index and entry.role != "ancillary"
         ]
         notes += [f"Coefficients, not ratios: {listed(plain)}."] if plain else []
+    if results._fit.estimate.method == BIAS_CORRECTED:
+        notes.append("Corrected for the bias of short panels.")
     if results.alias_dependent:
         notes.append(f"These depend on which collinear column is left out (NA): {listed(results.alias_dependent)}.")
     return Column(results, list(entries.values()), frame.to_numpy(), measure.capitalize(), notes)
