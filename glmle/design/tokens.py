@@ -74,6 +74,16 @@ def split(tokens: Tokens, separators: Collection[str]) -> list[Tokens]:
     return [tokens[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(tokens)])]
 
 
+def combined_labels(tokens: Tokens) -> list[str]:
+    """The labels that `a:b`, or fixest's `a^b`, combines. Beside a number or another operator, ^ is arithmetic."""
+    labels = []
+    for piece in split(tokens, [":"]):
+        operands = split(piece, ["^", "**"])
+        are_labels = all(call_of(each)[0] or (len(each) == 1 and each[0].kind != "number") for each in operands)
+        labels += map(spelling, operands if are_labels else [piece])
+    return labels
+
+
 def call_of(tokens: Tokens) -> tuple[str, list[Tokens]]:
     """The function and arguments of tokens that are just one call; otherwise no name."""
     if len(tokens) < 3 or tokens[1].text != "(" or list(outermost(tokens)) != [0, 1, len(tokens) - 1]:

@@ -12,7 +12,7 @@ from glmle.arrays import Array
 from glmle.design.dataset import Dataset
 from glmle.design.expression import Expression
 from glmle.design.table import Table, library_of
-from glmle.design.tokens import spelling, split, tokenize
+from glmle.design.tokens import combined_labels, split, tokenize
 from glmle.errors import DataError
 
 # Each further way doubles the number of passes over the rows.
@@ -98,7 +98,7 @@ def _ways(given: Any) -> list[Any]:
 
 
 def _written(text: str, table: Table, dataset: Dataset) -> list[Grouping]:
-    """As on the right of a formula, "a + b" is two ways and "a:b" is their combination."""
+    """As on the right of a formula, "a + b" is two ways and "a:b" or "a^b" is their combination."""
 
     def key(piece: str) -> Expression:
         try:
@@ -111,7 +111,7 @@ def _written(text: str, table: Table, dataset: Dataset) -> list[Grouping]:
     if text in table:
         return [Grouping([key(text)])]
     ways = split(tokenize(text.strip().removeprefix("~")), ["+"])
-    return [Grouping([key(spelling(piece)) for piece in split(way, [":"])]) for way in ways]
+    return [Grouping([key(label) for label in combined_labels(way)]) for way in ways]
 
 
 def _given(dataset: Dataset, labels: Any, option: str, all_rows: bool) -> Given:

@@ -12,7 +12,7 @@ from glmle.design.dataset import Outcome
 from glmle.design.formula import Formula, Term
 from glmle.design.layout import Layout
 from glmle.design.rows import Rows
-from glmle.design.tokens import split, tokenize
+from glmle.design.tokens import combined_labels, split, tokenize
 from glmle.distributions.base import Distribution
 from glmle.distributions.conditional import Conditional
 from glmle.errors import DataError
@@ -57,7 +57,8 @@ class ConditionalLogit(Regression):
     def _from_inputs(self, inputs: Inputs, formula: str, subset: Any, options: dict[str, Any]) -> None:
         groups: Any = options.get("groups")
         is_text = isinstance(groups, str) and groups not in inputs.table
-        if (is_text and len(split(tokenize(groups), ["+", ":"])) > 1) or _names_columns(groups, inputs):
+        labels = [label for way in split(tokenize(groups), ["+"]) for label in combined_labels(way)] if is_text else []
+        if len(labels) > 1 or _names_columns(groups, inputs):
             raise DataError(f"groups={groups!r} is not one label. To combine labels, add strata(a, b) to the formula.")
         inputs.set_aside([groups])
         super()._from_inputs(inputs, formula, subset, options)

@@ -89,15 +89,15 @@ class Inputs:
         self.recipe.variables[key].expression.is_label = True
 
     def add_absorbed(self, formula: Formula) -> None:
-        """Bind the factors after the formula's bar."""
+        """Bind the factors after the formula's bar. As in fixest, `| 0` has none."""
         side, *more = formula.parts
         terms = [term for term in side.terms if term]
-        if more or side != Side(side.terms) or not terms or formula.right.random:
+        if more or side != Side(side.terms) or (terms and formula.right.random):
             raise DataError(
                 f"{formula.text!r} cannot be absorbed. One '|' may be followed by factors, as in "
                 "'y ~ x | firm + year' or 'y ~ x | firm^year', with offsets before it and no random term."
             )
-        if self.partitioned is not None:
+        if terms and self.partitioned is not None:
             raise DataError(
                 f"Absorbed effects (| {side.text}) need all the rows at once, so they are not available for a Dask "
                 "DataFrame. Call compute() on the columns that the model reads, or write a small factor as + C(g)."
