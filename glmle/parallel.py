@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import repeat
 from typing import Any, TypeVar
@@ -79,6 +79,11 @@ class _BlasLimit:
 
 
 one_blas_thread = _BlasLimit()
+
+
+def one_blas_thread_for(cells: float) -> AbstractContextManager[None]:
+    """`one_blas_thread`, if matrices of this size need it. Once woken, BLAS's threads spin, and starve our own."""
+    return nullcontext() if cells < FEWEST_CELLS_THREADED else one_blas_thread
 
 
 @cache

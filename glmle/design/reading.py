@@ -17,7 +17,7 @@ from glmle.design.table import Table
 from glmle.design.values import Labels, Values, as_numbers, missing_in, take_values
 from glmle.design.watch import FEWEST_ROWS_FOR_THREADS
 from glmle.errors import DataError
-from glmle.parallel import thread_map
+from glmle.parallel import one_blas_thread_for, thread_map
 
 # Beyond these magnitudes a column's squares, and its coefficient's variance, leave the range of a float.
 LARGEST, SMALLEST = 1e140, 1e-140
@@ -195,7 +195,8 @@ def read(
         # Frames are not safe to index from several threads.
         for name in {name for v in variables.values() for name in v.expression.columns.values() if name in table}:
             table.column(name)
-    evaluated = dict(zip(variables, thread_map(evaluate, list(variables.values()), split=split)))
+    with one_blas_thread_for(table.size):
+        evaluated = dict(zip(variables, thread_map(evaluate, list(variables.values()), split=split)))
     reading = Reading(table, {key: values for key, (values, _) in evaluated.items() if values is not None}, labels)
     reading.values.update(constants)
     unusual = [key for key, (values, ordinary) in evaluated.items() if values is not None and not ordinary]
@@ -279,7 +280,7 @@ def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool =
             unusual.add(key)
         if key not in unusual:
             continue
-        with np.errstate(all="ignore"):
+        with one_blas_thread_for(reading.table.size), np.errstate(all="ignore"):
             if _is_ordinary(reading.values[key]):
                 continue
         missing = missing_in(reading.values[key])

@@ -11,24 +11,24 @@ import numpy as np
 from glmle.arrays import Array
 from glmle.design.values import Labels, Values
 from glmle.errors import DataError
-from glmle.parallel import thread_map
+from glmle.parallel import one_blas_thread, thread_map
 
 SAMPLED_ROWS = 128
 FEWEST_ROWS_FOR_THREADS = 100_000
 
 
-def _squares(values: Array) -> Any:
-    # Integers wrap, which does a checksum no harm.
-    return np.dot(values, values)
+def _squares(columns: Mapping[Any, Array]) -> dict[Any, Any]:
+    """Each column's sum of squares. Integers wrap, which does a checksum no harm."""
+    split = any(len(values) > FEWEST_ROWS_FOR_THREADS for values in columns.values())
+    with one_blas_thread:
+        return dict(zip(columns, thread_map(lambda x: np.dot(x, x), list(columns.values()), split=split)))
 
 
 class Watch:
     """Columns that are read in place. The sum of squares shows an edit, and a sample shows a new order or sign."""
 
     def __init__(self, columns: Mapping[Any, Array]) -> None:
-        split = any(len(values) > FEWEST_ROWS_FOR_THREADS for values in columns.values())
-        with np.errstate(all="ignore"):
-            self.squares = dict(zip(columns, thread_map(_squares, list(columns.values()), split=split)))
+        self.squares = _squares(columns)
         # A NaN would hide every change, so such a column is left for the caller to copy.
         self.columns = {name: values for name, values in columns.items() if np.isfinite(self.squares[name])}
         self.samples = {name: self._sample(values).copy() for name, values in self.columns.items()}
@@ -39,10 +39,13 @@ class Watch:
         return values[:: len(values) // SAMPLED_ROWS + 1]
 
     def check(self, every_row: bool = True) -> None:
-        for name, values in () if self.pauses else self.columns.items():
+        if self.pauses:
+            return
+        now = _squares(self.columns) if every_row else self.squares
+        for name, values in self.columns.items():
             changed = not np.array_equal(self._sample(values), self.samples[name])
-            if every_row and not changed:
-                squares, was = _squares(values), self.squares[name]
+            if not changed:
+                squares, was = now[name], self.squares[name]
                 changed = squares != was and not (values.dtype == float and abs(squares - was) <= 1e-13 * was)
             if changed:
                 raise DataError(

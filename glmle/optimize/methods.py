@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +23,7 @@ from glmle.optimize.refine import refine
 from glmle.optimize.request import Request, objective_of, starts
 from glmle.optimize.solve import solve
 from glmle.optimize.verdicts import not_converged
-from glmle.parallel import FEWEST_CELLS_THREADED, one_blas_thread
+from glmle.parallel import one_blas_thread_for
 
 METHODS = ("newton", "irls", "closed_form", "grid", "refine", *scipy_methods.METHODS)
 
@@ -38,8 +37,7 @@ def maximum(
             raise DataError("Absorbed effects are fitted only by method='newton', and with no penalty.")
         with one_blas_thread, np.errstate(all="ignore"):
             return solve_absorbed(problem, request)
-    is_small = isinstance(problem, Problem) and problem.cells < FEWEST_CELLS_THREADED
-    with nullcontext() if is_small else one_blas_thread, np.errstate(all="ignore"):
+    with one_blas_thread_for(problem.cells if isinstance(problem, Problem) else np.inf), np.errstate(all="ignore"):
         if method == "newton":
             return _by_newton(problem, request)
         objective, start = _set_up(problem, request)
