@@ -125,9 +125,11 @@ def _climbs(likelihood: Likelihood, thetas: list[Array], known: list[Point]) -> 
         start = likelihood.point(theta)
         if not start.is_finite:
             continue
-        ascent = Newton(likelihood, start, steps, tol=1e-4)
+        ascent, blocks = Newton(likelihood, start, steps, tol=1e-4), 0
         while not is_known(ascent):
-            if ascent.iterations >= MOST_STEPS or ascent.status != "running":
+            # Creeping along the edge of what can be computed is slow, and leads nowhere.
+            blocks += ascent.blocked and likelihood.problem.distribution.out_of_reach is not None
+            if ascent.iterations >= MOST_STEPS or ascent.status != "running" or blocks > 1:
                 known += [ascent.point] if ascent.status == "converged" else []
                 yield ascent
                 break
