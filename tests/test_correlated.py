@@ -279,6 +279,16 @@ def test_a_binary_endogenous_regressor_is_warned_of(data):
 IV = {"endogenous": "dose", "instruments": "v"}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_one_strong_instrument_leaves_one_maximum(seed):
+    """The model is then a least-squares fit and a Tobit on its residual, in other parameters."""
+    v, u, shared = np.random.default_rng(seed).normal(size=(3, 300))
+    data = {"v": v, "dose": v + shared, "y": np.maximum(0.5 - 0.5 * v + 0.9 * u, 0)}
+    fit = IVTobit.from_formula("y ~ dose", data, **IV).fit()
+
+    assert "local maxima" not in str(fit.summary())
+
+
 @pytest.mark.parametrize(
     "cls, formula, options, message",
     [
@@ -295,6 +305,9 @@ IV = {"endogenous": "dose", "instruments": "v"}
         (BivariateProbit, "yes + no ~ x", {"second": SELECT}, "one response"),
         (BivariateProbit, "binary ~ x", {"second": "seen ~ seen"}, "also a term"),
         (BivariateProbit, "binary ~ seen", {"second": "seen ~ binary + v"}, "each is a regressor of the other"),
+        (BivariateProbit, "binary ~ x:seen", {"second": "seen ~ C(binary)"}, "each is a regressor of the other"),
+        (BivariateProbit, "hours > 0 ~ dose", {"second": "dose > 0 ~ hours"}, "each is a regressor of the other"),
+        (IVProbit, "binary ~ dose + x | v + x", {}, "as in instruments="),
         (IVProbit, "binary ~ x", IV, "dose is not in the formula"),
         (IVProbit, "binary ~ dose", {"instruments": "v"}, "needs endogenous="),
         (IVProbit, "binary ~ dose + x", IV | {"endogenous": "dose + x"}, "one regressor"),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from glmle.design.dataset import Outcome
-from glmle.design.formula import Side, Term
+from glmle.design.formula import Formula, Side, Term
 from glmle.design.reading import Variable
 from glmle.design.recipe import option_key, response_key
 from glmle.design.tokens import written
@@ -41,6 +41,15 @@ class TwoEquations(Regression):
         option, example = self._stated_by
         if settings[option] is None:
             raise DataError(f"{type(self).__name__} needs {option}=, as in {option}={example!r}.")
+
+    def _read_formula(self, inputs: Inputs, formula: Formula, options: dict[str, Any]) -> tuple[Term, ...]:
+        if formula.parts:
+            option, example = self._stated_by
+            raise DataError(
+                f"{type(self).__name__} has no part after '|' ({formula.parts[0].text}). State the other equation as "
+                f"in {option}={example!r}, and add a factor with + C(g)."
+            )
+        return super()._read_formula(inputs, formula, options)
 
     def _advice(self, separated: bool) -> str:
         return ""
@@ -163,11 +172,15 @@ class BivariateProbit(TwoEquations):
 
     def _add_formula(self, inputs: Inputs, formula: str, option: str, predictor: int) -> tuple[Term, ...]:
         terms, variables = super()._add_formula(inputs, formula, option, predictor), inputs.recipe.variables
-        first, second = (variables[key].expression.text for key in (inputs.recipe.response[0], response_key(predictor)))
-        if (second,) in inputs.own_terms and (first,) in terms:
+        first, second = variables[inputs.recipe.response[0]], variables[response_key(predictor)]
+
+        def depend_on(response: Variable, terms: tuple[Term, ...]) -> bool:
+            return any(_is_made_from(variables[key], response) for term in terms for key in term)
+
+        if depend_on(second, inputs.own_terms) and depend_on(first, terms):
             raise DataError(
-                f"Of {first} and {second}, each is a regressor of the other, so their probabilities would not add up "
-                "to 1. Leave one out."
+                f"Of {first.expression.text} and {second.expression.text}, each is a regressor of the other, so their "
+                "probabilities would not add up to 1. Leave one out."
             )
         return terms
 

@@ -118,7 +118,9 @@ def _highest(likelihood: Likelihood, stations: list[Station], request: Request, 
     if stations and (top := max(stations, key=lambda each: each.reached)).reached * weight > best.height + 100 * noise:
         reason = f"The likelihood is highest near rho = {np.tanh(top.level):.4f}, where it has no single maximum."
         raise NoEstimateError(reason, [len(best.solution) - 1])
-    gaps = sorted(max(best.height - height, 0.0) for height in heights)
+    # An end far below is no rival. With an instrument there often is one, at the fit in which that has no effect.
+    near_ends = [end.height * weight for end, _ in ends if end.height > best.height / weight - DEPTH]
+    gaps = sorted(max(best.height - height, 0.0) for height in [*(each.height for each in found), *near_ends])
     return replace(best, rivals=[gap for nearer, gap in pairwise([0.0, *gaps]) if gap - nearer > 100 * noise])
 
 
