@@ -24,11 +24,15 @@ UNSTATED = {"size": 1.0, "truncate_left": -np.inf, "truncate_right": np.inf, "ot
 
 
 def require_same_rows(small: Specification, large: Specification) -> None:
-    if small.nobs != large.nobs or _fingerprint(small) != _fingerprint(large):
-        raise DataError(
-            f"The fits use different rows, responses, censoring or weights ({small.nobs} and {large.nobs} "
-            "observations). If missing values are the cause, use update(..., same_rows=True) on the larger fit."
-        )
+    if small.nobs == large.nobs and _fingerprint(small) == _fingerprint(large):
+        return
+    advice = "Likelihoods compare only if they have the same exact, censored and truncated values, in every equation."
+    if small.dataset.incomplete or large.dataset.incomplete:
+        advice += " If missing values are the cause, use update(..., same_rows=True) on the larger fit."
+    raise DataError(
+        f"The fits use different rows, responses, censoring or weights ({small.nobs} and {large.nobs} observations). "
+        + advice
+    )
 
 
 def require_same_groups(small: Specification, large: Specification) -> None:
