@@ -157,3 +157,21 @@ def test_update_lets_go_of_what_belonged_to_the_old_family(data, model, formula,
 
     assert_same_fit(fit.update(**after), model.from_formula(formula, data, **after).fit())
     assert_same_fit(fit.update(**{owner: before[owner]}), fit)
+
+
+@pytest.mark.parametrize(
+    "cls, formula, option, old, change, new",
+    [
+        (glmle.Tobit, "hours ~ x", "scale", "~ x + offset(o)", "~ . + z", "~ x + z + offset(o)"),
+        (glmle.Tobit, "hours ~ x", "scale", "~ . - real - binary - visits - seen", "~ . - o - v", "~ x + z"),
+        (glmle.Probit, "binary ~ x", "scale", None, "~ . + z", "~ z"),
+        (glmle.Hurdle, "visits ~ x", "positive", None, "~ . + z", "~ x + z"),
+        (glmle.Heckman, "real ~ x", "select", "seen ~ x + v", "seen ~ . + o", "seen ~ x + v + o"),
+        (glmle.BivariateProbit, "binary ~ x", "second", "seen ~ x + v", ". ~ . - x", "seen ~ v"),
+    ],
+)
+def test_a_dot_in_an_updated_option_stands_for_that_equation(data, cls, formula, option, old, change, new):
+    data = data[["x", "z", "o", "v", "real", "hours", "binary", "visits", "seen"]]
+    fit, fresh = (cls.from_formula(formula, data, **{option: each}).fit() for each in (old, new))
+
+    assert_same_fit(fit.update(**{option: change}), fresh)

@@ -21,7 +21,11 @@ def test_without_censoring_they_are_jarque_bera_and_breusch_pagan(data):
     residuals = fit.resid_response
 
     assert_allclose(fit.normality_test(), [stats.jarque_bera(residuals)[0], 2, stats.jarque_bera(residuals)[1]])
-    for scale, exog in ((None, fit.model.exog), ("~ w + o", sm.add_constant(data[["w", "o"]]))):
+    for scale, exog in (
+        (None, fit.model.exog),
+        ("~ w + o", sm.add_constant(data[["w", "o"]])),
+        ("~ . + w", np.c_[fit.model.exog, data.w]),
+    ):
         statistic, pvalue = het_breuschpagan(residuals, exog, robust=False)[:2]
         assert_allclose(fit.variance_test(scale), [statistic, exog.shape[1] - 1, pvalue])
 
@@ -95,7 +99,7 @@ def test_a_test_that_does_not_hold_is_refused(data):
         "absorbed effects": lambda: build("tobit", data, "x | firm").fit().normality_test(),
         "nothing to test": lambda: build("probit", data, "g").fit().normality_test(),
         "already has covariates": lambda: build("heteroskedastic_tobit", data).fit().variance_test(),
-        "is missing in some": lambda: build("tobit", data.assign(w=data.w.shift())).fit().variance_test("~ w"),
+        "w is missing in 1 of": lambda: build("tobit", data.assign(w=data.w.shift())).fit().variance_test("~ w"),
     }.items():
         with pytest.raises(glmle.DataError, match=message):
             call()

@@ -79,6 +79,11 @@ class Formula(NamedTuple):
         return Formula(spelling(left), _responses(change, left), new[0], (*new[1:], *self.parts[len(new) - 1 :]))
 
 
+def may_have_dot(value: Any) -> bool:
+    """Whether an option's value is a formula in which a dot may stand for terms."""
+    return isinstance(value, str) and "~" in value and "." in value
+
+
 def parse_formula(text: str, columns: Iterable[Any] = ()) -> Formula:
     """A dot stands for each of `columns` that the left side does not read."""
     formula = _parse(text, None)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmle.design.formula import Formula, parse_formula
+from glmle.design.formula import Formula, may_have_dot, parse_formula
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_keywords
 from glmle.inference import ratio_tests
 from glmle.inference.fit import Fit
@@ -42,6 +42,14 @@ class Restater:
         if not isinstance(change, str) or "~" not in change:
             raise DataError(f"A change of formula must be text such as '~ . + z', not {change!r}.")
         return self.formula.updated(change)
+
+    def updated_options(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """In the formula of a further equation too, a dot stands for what the model has in that place."""
+        options, formulas = dict(changes), self.model._formulas()
+        for name, change in changes.items():
+            if may_have_dot(change) and "~" in (old := formulas.get(name) or "~ 1"):
+                options[name] = parse_formula(old).updated(change).text
+        return options
 
     def terms_in(self, change: str) -> list[Factors]:
         return sorted(filter(None, self.updated(change).right.terms), key=len)

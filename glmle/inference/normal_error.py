@@ -160,7 +160,10 @@ def variance_test(fit: Fit, wider: Specification | None) -> pd.Series:
     likelihood, basis = _with_limits(spec, estimate), estimate.coordinates.bases[0]
     if wider is not None:
         if wider.nobs != spec.nobs:
-            raise DataError("scale= is missing in some of the fitted rows. Fit the model to the others first.")
+            raise DataError(
+                f"A variable of the test is missing in some of the fitted rows ({wider.dataset.worst_gap}). "
+                "Fit the model to the others first."
+            )
         likelihood, basis = _with_limits(spec, estimate, wider), wider.problem.coordinates({}).bases[-1]
     added = Coordinates([*Coordinates.plain([1]).bases, basis])
     return _test(likelihood, estimate.theta, added, [SCALE, SCALE], 0 if wider is None else -1)

@@ -16,7 +16,7 @@ from glmle.design.dataset import Dataset, Outcome
 from glmle.design.equation import Equation
 from glmle.design.expression import Labelled
 from glmle.design.extracts import fitted_rows, without_rows
-from glmle.design.formula import Formula, Term
+from glmle.design.formula import Formula, Term, may_have_dot
 from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_choice, check_keywords
 from glmle.inference.fit import Specification, equations_of
@@ -207,6 +207,9 @@ class Regression(RowModel):
         # A random intercept's log_sd is the last predictor.
         first = -len(further) - bool(recipe.groups)
         for predictor, (option, formula) in enumerate(further.items(), first):
+            if may_have_dot(self.settings.get(option)) and (parsed := inputs.parse(self.settings[option])).has_dot:
+                # Written out, it keeps its meaning when the model is updated.
+                self.settings[option] = parsed.text
             terms.append(((),) if formula is None else self._add_formula(inputs, formula, option, predictor))
         terms = [inputs.terms_instead.get(k, each) for k, each in enumerate(terms)]
         for k, option in zip(reversed(range(len(terms))), reversed(["formula", *further])):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from glmle.design.formula import Formula, Side, may_have_dot
 from glmle.errors import DataError, check_choice
 from glmle.inference import choice, normal_error, ratio_tests
 from glmle.inference.covariance import default_use_t, is_default
@@ -138,7 +139,8 @@ class Selection(Estimates):
         Parameters
         ----------
         scale : str, optional
-            A formula such as ``"~ z"`` for the log scale under the alternative. By default, the model's regressors.
+            A formula such as ``"~ z"`` for the log scale under the alternative. By default, the model's regressors,
+            for which a dot also stands.
         eval_env
             As for ``from_formula``.
 
@@ -152,6 +154,8 @@ class Selection(Estimates):
         if scale is None:
             return normal_error.variance_test(self._fit, None)
         restater = self._restater(eval_env)
+        if may_have_dot(scale):
+            scale = Formula("", (), Side(restater.formula.right.terms)).updated(scale).text
         wider = self.model._restated(restater.formula.text, restater.scope, options={"scale": scale}, same_rows=True)
         return normal_error.variance_test(self._fit, wider._spec)
 
@@ -171,7 +175,7 @@ class Selection(Estimates):
         eval_env
             As for ``from_formula``.
         **options
-            Options of the model, or of its ``fit``. None removes one.
+            Options of the model, or of its ``fit``. None removes one. A dot works in ``scale="~ . + z"`` and the like.
 
         Returns
         -------
@@ -181,7 +185,7 @@ class Selection(Estimates):
             raise DataError("same_rows=True keeps to the rows of the fitted data, so it cannot go with data=.")
         how = {name: options.pop(name) for name in FIT_OPTIONS if name in options}
         restater = self._restater(eval_env)
-        text = restater.updated(formula).text
+        text, options = restater.updated(formula).text, restater.updated_options(options)
         model = self.model._restated(text, restater.scope, data=data, options=options, same_rows=same_rows)
         return self._fitted_alike(model, how)
 
