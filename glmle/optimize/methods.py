@@ -23,7 +23,7 @@ from glmle.optimize.refine import refine
 from glmle.optimize.request import Request, objective_of, starts
 from glmle.optimize.solve import solve
 from glmle.optimize.verdicts import not_converged
-from glmle.parallel import one_blas_thread_for
+from glmle.parallel import one_blas_thread, one_blas_thread_for
 
 METHODS = ("newton", "irls", "closed_form", "grid", "refine", *scipy_methods.METHODS)
 
