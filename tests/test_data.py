@@ -180,7 +180,7 @@ def test_success_label(data, labels, success):
         (glmle.Logit, "binary ~ log(hours)", {}, r"log\(hours\) is infinite"),
         (glmle.Logit, "binary ~ I(x * 1e200)", {}, "Change its units"),
         (glmle.Logit, "binary ~ mixed", {}, "mixes numbers with text"),
-        (glmle.Logit, "binary ~ x | g", {}, r"no part after '\|'"),
+        (glmle.Ordered, "binary ~ x | g", {}, r"no part after '\|'"),
         (glmle.Logit, "binary ~ x", {"subset": pl.col("x") > 0}, "polars expression"),
         (glmle.Censored, "time ~ x", {"truncate_left": "time"}, "at or below its truncation bound"),
         (glmle.Logit, "binary ~ x +", {}, "cannot be read"),

@@ -163,6 +163,11 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
         raise failure(ascent, coordinates, cut_short=request.maxiter is not None and status == "running")
     estimate = _confirmed(likelihood, ascent, estimate, request)
     if estimate.edge is None and not distribution.has_maximum_unless_separated and is_suspicious(likelihood, estimate):
+        if request.search and distribution.degeneracy:
+            # A plain that leads to a degenerate law is the likeliest cause, and can be named.
+            outer = looking_outwards(likelihood, estimate, request, partial(solve, likelihood.problem))
+            if outer.height > estimate.height:
+                return outer
         confirm_descent(likelihood, estimate)
     return estimate
 
