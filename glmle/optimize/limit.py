@@ -135,10 +135,15 @@ class Limit:
         return scale, cone, np.linalg.pinv(cone) if independent else None
 
     @cached_property
+    def mixture(self) -> Array:
+        """One d inside the cone."""
+        scale, cone, _ = self._sides
+        return widest_direction(cone) / scale
+
+    @cached_property
     def direction(self) -> Array:
         """One direction of the parameters along which the supremum is reached."""
-        scale, cone, _ = self._sides
-        return self.null @ (widest_direction(cone) / scale)
+        return self.null @ self.mixture
 
     def of_rows(self, terms: Sequence[Term]) -> PerRow:
         """The limit of each row's sum of these terms."""

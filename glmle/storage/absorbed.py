@@ -50,6 +50,7 @@ def _describe_limit(limit: LevelLimit) -> dict[str, Any]:
         "priorities": limit.priorities,
         "direction": limit.carrier and limit.carrier._asdict(),
         "cells": limit.cells,
+        "anchors": limit.anchors,
     }
 
 
@@ -72,5 +73,6 @@ def with_effects(estimate: Estimate, saved: dict[str, Any], counts: tuple[int, .
             carrier=direction,
             loose=direction and known.loose,
             cells=limit["cells"].astype(np.int64),
+            anchors=limit.get("anchors"),
         )
     return AbsorbedEstimate.of(estimate, known, effects["with_aliased"])

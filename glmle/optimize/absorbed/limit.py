@@ -26,15 +26,18 @@ class LevelLimit(Limit):
     loose: Array | None
     # The `cell_keys` of the fitted rows that effects carry away, though their levels alone do not say which way.
     cells: Array
+    # If coefficients are infinite too: for each perfect level, the products with `null` of the fitted row that they
+    # favour least. The level's effect need only outrun that row. NaN where no one row is the least favoured.
+    anchors: Array | None = None
 
     def of_rows(self, terms: Sequence[Term]) -> PerRow:
         levels = terms[0].block.levels
         if not levels:
             return super().of_rows(terms)
-        limits = np.zeros(len(levels[0]))
+        limits, opposed = np.zeros(len(levels[0])), np.zeros(0, dtype=np.intp)
         if self.null[terms[0].positions].any():
-            products = in_rows(self.effects, levels, self.counts) + _products(terms, self.null)
-            limits = self.values(np.where(np.abs(products) > NOTHING, products, 0.0))
+            products = self._null_products(terms)
+            limits, opposed = self._limits_of(products), self._opposed(levels, products)
         if self.carrier is not None:
             coefficients = np.pad(self.carrier.coefficients, (0, len(self.null) - len(self.carrier.coefficients)))
             moves = in_rows(self.carrier.effects, levels, self.counts) + _products(terms, coefficients[:, None])[:, 0]
@@ -43,7 +46,41 @@ class LevelLimit(Limit):
         limits = np.where((highest > 0) | (lowest < 0), (highest + lowest) * np.inf, limits)
         doubtful = np.flatnonzero(self.is_doubtful(levels))
         limits[doubtful[~np.isin(cell_keys([codes[doubtful] for codes in levels]), self.cells)]] = np.nan
+        limits[opposed] = np.nan
         return limits
+
+    def set_anchors(self, terms: Sequence[Term]) -> None:
+        """Find `anchors`, given the fitted rows that are predicted perfectly."""
+        levels, products = terms[0].block.levels, self._null_products(terms)
+        rows, perfect = self._in_one_perfect_level(levels)
+        favour = np.sign(self.priorities[perfect]) * (products[rows] @ self.mixture if len(self.cone) else 0.0)
+        order = np.argsort(favour, kind="stable")
+        anchored, firsts = np.unique(perfect[order], return_index=True)
+        self.anchors = np.full(self.effects.shape, np.nan)
+        self.anchors[anchored] = products[rows[order[firsts]]]
+        self.anchors[perfect[np.isin(rows, self._opposed(levels, products))]] = np.nan
+
+    def _null_products(self, terms: Sequence[Term]) -> Array:
+        return in_rows(self.effects, terms[0].block.levels, self.counts) + _products(terms, self.null)
+
+    def _limits_of(self, products: Array) -> Array:
+        return self.values(np.where(np.abs(products) > NOTHING, products, 0.0))
+
+    def _in_one_perfect_level(self, levels: Sequence[Array]) -> tuple[Array, Array]:
+        """The rows that have just one level that is predicted perfectly, and its place among the effects."""
+        places = np.column_stack([part.start + codes for codes, part in zip(levels, consecutive(self.counts))])
+        is_perfect = self.priorities[places] != 0
+        rows = np.flatnonzero(is_perfect.sum(axis=1) == 1)
+        return rows, places[rows][is_perfect[rows]]
+
+    def _opposed(self, levels: Sequence[Array], products: Array) -> Array:
+        """The rows that infinite coefficients may pull against their level's infinite effect, beyond its anchor."""
+        if self.anchors is None:
+            return np.zeros(0, dtype=np.intp)
+        rows, perfect = self._in_one_perfect_level(levels)
+        anchors = self.anchors[perfect]
+        is_helped = self._limits_of(products[rows] - anchors) * self.priorities[perfect] >= 0
+        return rows[~is_helped & ~np.isnan(anchors[:, 0])]
 
     def _extremes(self, levels: Sequence[Array]) -> tuple[Array, Array]:
         each = [self.priorities[part].take(codes) for codes, part in zip(levels, consecutive(self.counts))]
