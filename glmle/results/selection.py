@@ -10,6 +10,7 @@ import pandas as pd
 from glmle.design.formula import Formula, Side, may_have_dot
 from glmle.errors import DataError, check_choice
 from glmle.inference import choice, normal_error, ratio_tests
+from glmle.inference.absorbed.bias import BIAS_CORRECTED
 from glmle.inference.covariance import default_use_t, is_default
 from glmle.inference.vuong import vuong as vuong_test
 from glmle.results.core import Estimates
@@ -201,7 +202,8 @@ class Selection(Estimates):
             if covariance.options is None and "cov_kwds" not in changes:
                 raise DataError(f"The saved fit lacks the options of cov_type={covariance.kind!r}; pass cov_kwds=.")
             how |= {"cov_type": covariance.kind, "cov_kwds": covariance.options}
-        return model.fit(**how | changes)
+        fitted = model.fit(**how | changes)
+        return fitted.bias_corrected() if estimate.method == BIAS_CORRECTED and model._spec.absorbed else fitted
 
 
 def lr_test(*fits: Any, test: str | None = None) -> pd.Series | pd.DataFrame:
