@@ -29,9 +29,30 @@ def test_factors_that_nest_one_way_in_some_rows_and_the_other_way_in_the_rest_co
     assert_allclose(*(logit(data, rest).bias_corrected().params for rest in ("| a + b", "| unit")), rtol=1e-6)
 
 
+def test_an_update_keeps_the_bias_correction(data):
+    updated = logit(data, "| unit").bias_corrected().update(". ~ . + g")
+    assert_allclose(updated.params, logit(data, "+ g | unit").bias_corrected().params)
+
+
 @pytest.mark.parametrize("change", [". ~ . | 0", ". ~ . | . - unit"])
 def test_an_update_can_remove_the_last_factor(data, change):
     assert_allclose(logit(data, "| unit").update(change).params, logit(data, "").params)
+
+
+@pytest.mark.parametrize("labels", ["sector^half", "sector:half", "C(sector)^half"])
+@pytest.mark.parametrize(
+    "cls, formula",
+    [
+        (glmle.ConditionalLogit, "binary ~ x + strata({})"),
+        (glmle.Poisson, "count ~ x + (1 | {})"),
+        (glmle.Poisson, "count ~ x + cluster({})"),
+    ],
+)
+def test_labels_combine_in_every_special_term(data, cls, formula, labels):
+    gappy = data.assign(half=data.half.map({0: "a", 1: "b"}).where(data.z > 1.1))
+    combined = cls.from_formula(formula.format(labels), gappy).fit()
+    plain = cls.from_formula(formula.format("unit"), data[data.z > 1.1]).fit()
+    assert_allclose([combined.params, combined.bse], [plain.params, plain.bse], rtol=1e-6)
 
 
 def test_a_caret_combines_clusters_and_is_otherwise_arithmetic(data):

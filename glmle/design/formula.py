@@ -7,7 +7,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from glmle.design.syntax import parse_expression
-from glmle.design.tokens import Token, Tokens, call_of, outermost, spelling, split, tokenize, unreadable, written
+from glmle.design.tokens import (
+    Token,
+    Tokens,
+    call_of,
+    combined_labels,
+    outermost,
+    spelling,
+    split,
+    tokenize,
+    unreadable,
+    written,
+)
 from glmle.design.values import MOST_COLUMNS
 from glmle.errors import DataError
 
@@ -178,7 +189,9 @@ class _Expansion:
                 raise DataError(f"{what} cannot be part of an interaction, as in {':'.join(term)}.")
             elif not special:
                 random.append(self.random[term[0]])
-            elif len(given) == 1 or (given and special == "strata"):
+            elif given and special == "strata":
+                arguments[special] += (label for each in given for label in combined_labels(each))
+            elif len(given) == 1:
                 arguments[special] += map(spelling, given)
             else:
                 raise DataError(f"{term[0]} must have one argument.")
@@ -244,7 +257,7 @@ class _Expansion:
         label, halves = f"({spelling(tokens)})", split(tokens, ("|", "||"))
         if len(halves) != 2 or _is_condition(tokens):
             raise unreadable(self.text, f"{label} is not a random term. Write a logical or inside I().")
-        terms, groups = (_Expansion(self.text, half, self.dot).side() for half in halves)
+        terms, groups = (_Expansion(self.text, half, self.dot, combines=k > 0).side() for k, half in enumerate(halves))
         if terms != Side(terms.terms) or groups != Side(groups.terms) or not any(groups.terms):
             raise unreadable(self.text, f"the random term {label} must be like (1 | id).")
         self.random[label] = RandomTerm(terms.terms, tuple(filter(None, groups.terms)), correlated, label)

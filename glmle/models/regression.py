@@ -17,6 +17,7 @@ from glmle.design.equation import Equation
 from glmle.design.expression import Labelled
 from glmle.design.extracts import fitted_rows, without_rows
 from glmle.design.formula import Formula, Term, may_have_dot
+from glmle.design.tokens import combined_labels, tokenize
 from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_choice, check_keywords
 from glmle.inference.fit import Specification, equations_of
@@ -146,7 +147,8 @@ class Regression(RowModel):
             raise DataError("A formula has one cluster(). For more, fit with cov_type='cluster' and groups='a + b'.")
         for text in side.clusters:
             # The labels are read when the covariance is. Until then, all that matters is which rows have one.
-            inputs.add_option("cluster", Labelled(text, f"ifelse(is.na({text}), NA, 1)"))
+            is_missing = " | ".join(f"is.na({label})" for label in combined_labels(tokenize(text)))
+            inputs.add_option("cluster", Labelled(text, f"ifelse({is_missing}, NA, 1)"))
         if not formula.response:
             raise DataError(f"The formula {formula.text!r} has no response on its left.")
         if (survival := read_surv(formula.left)) is not None:
