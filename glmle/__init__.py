@@ -1,4 +1,4 @@
-"""Maximum-likelihood regression from formulas: logit, other GLMs, Tobit and censored models, with R's numbers."""
+"""Maximum-likelihood regression from formulas: discrete, censored, selection and panel models, with R's numbers."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from glmle.models.two_part import Hurdle, ZeroInflated
 from glmle.report.side_by_side import table
 from glmle.results import MLEResults, lr_test, vuong
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "GLM",
