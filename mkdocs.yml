@@ -36,6 +36,9 @@ nav:
       - saving.md
   - Worked studies:
       - study.md
+      - study-survey.md
+      - study-gravity.md
+      - study-survival.md
   - Reference:
       - reference.md
       - accuracy.md
