@@ -72,3 +72,9 @@ def test_a_table_says_how_each_column_allows_for_the_units(data):
     (note,) = (line for line in lines if "Corrected for the bias" in line)
     assert effects == ["No", "Random", "Conditional", "Yes", "Yes"]
     assert "(5)" in note and "(4)" not in note
+
+
+def test_a_refused_test_of_grouped_fits_does_not_advise_another_that_is_refused(data):
+    conditional = glmle.ConditionalLogit.from_formula("binary ~ x", data, groups="unit").fit()
+    with pytest.raises(glmle.DataError, match=r"not nested in the .* model\.$"):
+        glmle.lr_test(conditional, logit(data, ""))

@@ -76,7 +76,7 @@ def split(tokens: Tokens, separators: Collection[str]) -> list[Tokens]:
 
 def combined_labels(tokens: Tokens) -> list[str]:
     """The labels that `a:b`, or fixest's `a^b`, combines. Beside a number or another operator, ^ is arithmetic."""
-    labels = []
+    labels: list[str] = []
     for piece in split(tokens, [":"]):
         operands = split(piece, ["^", "**"])
         are_labels = all(call_of(each)[0] or (len(each) == 1 and each[0].kind != "number") for each in operands)
