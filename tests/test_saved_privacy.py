@@ -113,3 +113,10 @@ def test_a_loaded_fit_lets_go_of_its_rows_too(data):
     gc.collect()
 
     assert rows() is None
+
+
+def test_an_update_that_needs_an_unsaved_column_says_how_to_keep_it(data):
+    loaded = pickle.loads(pickle.dumps(glmle.Logit.from_formula("binary ~ x", data).fit()))
+
+    with pytest.raises(glmle.DataError, match=r"no column 'w'.*save\(keep=\)"):
+        loaded.update(". ~ . + w")

@@ -93,8 +93,8 @@ class OrderedOutcome(LevelsOutcome):
     def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
         slopes, count = layouts[0].without_intercept(), len(self.levels) - 1
         names = [f"cut[{lower}|{upper}]" for lower, upper in zip(self.levels, self.levels[1:])]
-        # The last row of each coding stands for no level at all, which leaves x'b.
-        coding = -sparse.vstack([sparse.eye_array(1, count), sparse.eye_array(count + 1, count)], "csr")
+        # Each level has the cut below it, and the lowest the one above.
+        coding = _coding(count, [(level, max(level - 1, 0), -1.0) for level in range(count + 1)])
         cuts = Subterm((), (LEVEL,), (count,), {LEVEL: coding}, len(slopes.names))
         levels = slopes.levels | {LEVEL: tuple(range(count + 2))}
         index = Layout(slopes.names + names, [(), *slopes.terms], [*slopes.subterms, cuts], levels, None)
@@ -102,14 +102,20 @@ class OrderedOutcome(LevelsOutcome):
 
     def predictor_layouts(self, layouts: list[Layout]) -> list[Layout]:
         index, cuts, count = layouts[0], layouts[0].subterms[-1], len(self.levels) - 1
-        is_inner = sparse.diags_array(np.r_[0.0, np.ones(count - 1), 0, 0])
-        coding = sparse.csr_array(is_inner @ (sparse.eye_array(count + 2, count) + cuts.codings[LEVEL]))
+        entries = [(level, level - below, 1.0 - 2 * below) for level in range(1, count) for below in (0, 1)]
+        coding = _coding(count, entries)
         gaps = Subterm((), (LEVEL,), (count,), {LEVEL: coding}, cuts.start)
         return [index, Layout(index.names, [()], [gaps], {LEVEL: index.levels[LEVEL]}, None), *layouts[1:]]
 
     def notes(self, name: str) -> list[str]:
         shown = [*self.levels[:9], "...", self.levels[-1]] if len(self.levels) > 10 else self.levels
         return [f"The levels of {name} are {' < '.join(map(str, shown))}. A positive coefficient favours the higher."]
+
+
+def _coding(cuts: int, entries: list[tuple[int, int, float]]) -> Any:
+    """A matrix of levels by cuts, from its entries. A last row stands for no level at all, which leaves x'b."""
+    levels, positions, values = np.reshape(entries, (-1, 3)).T
+    return sparse.csr_array((values, (levels.astype(np.intp), positions.astype(np.intp))), (cuts + 2, cuts))
 
 
 def _has_order(values: Labels, reading: Reading, key: str) -> bool:

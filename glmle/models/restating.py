@@ -57,7 +57,12 @@ def restated(
 
     twin = object.__new__(type(model))
     vars(twin).update(own_attributes(model))
-    twin._from_inputs(inputs, formula, stated.pop("subset", None), stated)
+    try:
+        twin._from_inputs(inputs, formula, stated.pop("subset", None), stated)
+    except DataError as error:
+        if data is None and dataset.extract is not None and "no column" in str(error):
+            raise DataError(f"{error} A saved fit has only the columns that it read, and save(keep=)'s.") from None
+        raise
     if OWN_LIKELIHOOD not in model.settings:
         twin.settings.pop(OWN_LIKELIHOOD, None)
     if keeps_response and twin.endog_names != model.endog_names:
