@@ -95,8 +95,8 @@ class Rows:
         designs = {id(design): design for design in self.designs}.values()
         numeric = sum(len(design.columns) for design in designs)
         width = sum(design.width for design in designs)
-        # A row has a second derivative for each pair of predictors.
-        held = max(numeric, len(self.designs) ** 2 // 4, 1)
+        # A row has a second derivative for each pair of predictors, and the working that leads to it.
+        held = numeric + 6 * len(self.designs) ** 2
         # Each block returns a width-by-width matrix, so wide factors call for longer blocks.
         longest = BLOCK_GROUPED_ROWS if GROUP in self.response else BLOCK_ROWS
         slices = block_slices(self.size, max(min(longest, BLOCK_VALUES // held), (width - numeric) ** 2 // 8, 1024))

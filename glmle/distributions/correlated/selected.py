@@ -70,7 +70,10 @@ class Selection(Correlated):
 class Heckman(Selection):
     predictors = ("mean", "select", "log_scale", "atanh_rho")
 
-    def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
+    def first_derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
+        return self.derivatives(prepared, etas, with_hessian=False)
+
+    def derivatives(self, prepared: Any, etas: Etas, with_hessian: bool = True) -> Derivatives:
         # One formula serves both kinds of row, which is quicker than sorting them.
         (y, selected), (mean, select, log_scale, atanh_rho) = prepared, etas
         t, inverse_scale = bounded(atanh_rho), np.exp(-log_scale)
@@ -80,23 +83,26 @@ class Heckman(Selection):
         index = steepness * select + sinh * error
         log_chance, (slope,), (curvature,) = NORMAL.log_lower(index)
 
-        own_slope, own_curvature = selected * slope, selected * curvature
-        index_by_t = sinh * selected * select + cosh * error
-        pull, slope_by_t = error - sinh * own_slope, own_curvature * index_by_t
+        own_slope, index_by_t = selected * slope, sinh * selected * select + cosh * error
+        pull = error - sinh * own_slope
+        value = log_chance - 0.5 * error * error - selected * (log_scale + 0.5 * np.log(2 * np.pi))
+        score = pull * inverse_scale, slope * steepness, pull * error - selected, slope * index_by_t
+        if not with_hessian:
+            return Derivatives(value, score, ())
+
+        own_curvature = selected * curvature
+        slope_by_t = own_curvature * index_by_t
         # Second derivatives in the standardised error, and in it and each of the others.
         by_error = sinh**2 * own_curvature - selected
         with_select, with_t = (-sinh * cosh) * own_curvature, -sinh * slope_by_t - cosh * own_slope
         with_scale = by_error * error - pull
-        return Derivatives(
-            log_chance - 0.5 * error * error - selected * (log_scale + 0.5 * np.log(2 * np.pi)),
-            (pull * inverse_scale, slope * steepness, pull * error - selected, slope * index_by_t),
-            (
-                *(each * inverse_scale for each in (by_error * inverse_scale, with_select, with_scale, with_t)),
-                *(curvature * steepness**2, with_select * error, cosh * slope_by_t + sinh * own_slope),
-                *(with_scale * error, with_t * error),
-                slope_by_t * index_by_t + own_slope * index,
-            ),
+        hessian = (
+            *(each * inverse_scale for each in (by_error * inverse_scale, with_select, with_scale, with_t)),
+            *(curvature * steepness**2, with_select * error, cosh * slope_by_t + sinh * own_slope),
+            *(with_scale * error, with_t * error),
+            slope_by_t * index_by_t + own_slope * index,
         )
+        return Derivatives(value, score, hessian)
 
     def start(self, spread: float) -> tuple[float, ...]:
         return 0.0, np.log(spread) if 0 < spread < np.inf else 0.0, 0.0
