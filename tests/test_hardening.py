@@ -30,6 +30,10 @@ def test_the_oracle_agrees_on_correlated_equations():
     assert outcomes["maximum"] and outcomes["limit of rho"]
 
 
+def test_a_level_that_is_only_far_behind_is_still_a_rival():
+    assert judge(795) == "limit"
+
+
 def caught(seeds):
     count = 0
     for seed in seeds:
