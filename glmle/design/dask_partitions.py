@@ -43,6 +43,15 @@ class DaskPartitions(Partitions[Item]):
         self.frame, self.items, self.progress = frame, frame.to_delayed(), Progress()
         self.steps: tuple[Callable[[Any], Any], ...] = ()
 
+    def __copy__(self) -> DaskPartitions[Item]:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task may refer to the sample that it is part of. Its worker has no use for the other partitions."""
+        return type(None), ()
+
     def map(self, function: Callable[[Item], Result]) -> Partitions[Result]:
         mapped: Any = copy(self)
         mapped.steps += (function,)
