@@ -34,6 +34,10 @@ def test_a_level_that_is_only_far_behind_is_still_a_rival():
     assert judge(795) == "limit"
 
 
+def test_an_effect_between_opposite_infinities_raises_no_warning():
+    assert judge(11537).startswith("limit")
+
+
 def caught(seeds):
     count = 0
     for seed in seeds:

@@ -82,7 +82,10 @@ class Margins:
         else:
             index = pd.Index(labels.iloc[:, 0].tolist() if labels.shape[1] else ["overall"])
             index.name = labels.columns[0] if labels.shape[1] > averages.subjects else None
-        self.margeff = pd.Series(averages.values + self._uncertainty.estimate.departures(self._gradients), index)
+        with np.errstate(invalid="ignore"):
+            # Opposite infinities leave an effect undetermined.
+            values = averages.values + self._uncertainty.estimate.departures(self._gradients)
+        self.margeff = pd.Series(values, index)
         self.margeff_se = pd.Series(self._uncertainty.errors(self._gradients), index)
         if self._uncertainty.estimate.limit is not None:
             # What lies wholly at the limit is not known exactly, though no finite parameter moves it.
