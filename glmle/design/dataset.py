@@ -30,6 +30,7 @@ from glmle.errors import DataError
 WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
 # Where `weights` are prior weights, the sampling weights have an option of their own.
 SAMPLING = option_key("sampling_weights")
+ONLY_SAVED_COLUMNS = "A saved fit has only the columns that it read, and save(keep=)'s."
 
 
 @dataclass

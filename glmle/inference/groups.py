@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.dataset import Dataset
+from glmle.design.dataset import ONLY_SAVED_COLUMNS, Dataset
 from glmle.design.expression import Expression
 from glmle.design.table import Table, library_of
 from glmle.design.tokens import combined_labels, split, tokenize
@@ -106,7 +106,7 @@ def _written(text: str, table: Table, dataset: Dataset) -> list[Grouping]:
         except DataError as error:
             if dataset.extract is None:
                 raise
-            raise DataError(f"{error} A saved fit has only the columns that it read, and save(keep=)'s.") from None
+            raise DataError(f"{error} {ONLY_SAVED_COLUMNS}") from None
 
     if text in table:
         return [Grouping([key(text)])]

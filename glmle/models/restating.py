@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from glmle.adapter.subclassing import OWN_LIKELIHOOD, own_attributes
-from glmle.design.dataset import Dataset
+from glmle.design.dataset import ONLY_SAVED_COLUMNS, Dataset
 from glmle.design.expression import Expression
 from glmle.design.formula import Formula, Term, parse_formula
 from glmle.design.recipe import Recipe, option_key
@@ -61,7 +61,7 @@ def restated(
         twin._from_inputs(inputs, formula, stated.pop("subset", None), stated)
     except DataError as error:
         if data is None and dataset.extract is not None and "no column" in str(error):
-            raise DataError(f"{error} A saved fit has only the columns that it read, and save(keep=)'s.") from None
+            raise DataError(f"{error} {ONLY_SAVED_COLUMNS}") from None
         raise
     if OWN_LIKELIHOOD not in model.settings:
         twin.settings.pop(OWN_LIKELIHOOD, None)

@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 import glmle
 from hardening.generate import LARGE, generate, stored
-from hardening.judge import OWN_ERRORS, STARTS, use
+from hardening.judge import OWN_ERRORS, STARTS, is_beyond_precision, use
 from hardening.kinds import Kind
 from hardening.oracle import Oracle
 
@@ -239,7 +239,7 @@ def judge(seed):
         matrices, offset = kind.matrices(rows, model.exog), rows.o.to_numpy() * ("offset" in formula)
         counts = rows.f.to_numpy() if "freq_weights" in kind.options else np.ones(len(rows))
         oracle = Oracle(kind, rows, matrices, kind.offsets(offset, len(matrices)), counts)
-        if oracle.precision > 1e-6 or oracle.basis.shape[2] < model.nobs - model.df_resid:
+        if is_beyond_precision(oracle, model):
             outcome = "beyond the oracle's precision"
         else:
             outcome = judge_refusal(oracle, refusal, rng) if fit is None else judge_fit(oracle, fit, rng)

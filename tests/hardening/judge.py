@@ -122,6 +122,11 @@ def judge_limit(oracle, fit, etas, claimed, noise, rng):
     return "limit"
 
 
+def is_beyond_precision(oracle, model):
+    # A column of which little but rounding is left may count for the fit, and not for the oracle.
+    return oracle.precision > 1e-6 or oracle.basis.shape[2] < model.nobs - model.df_resid
+
+
 def use(fit, data, rng):
     """No exception but glmle's own, and no warning, may escape from the methods that follow a fit."""
     afterwards = [
@@ -164,9 +169,7 @@ def judge(seed):
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         oracle = oracle_of(example, model)
-        # A column of which little but rounding is left may count for the fit, and not for the oracle.
-        oracle.precision += oracle.basis.shape[2] < model.nobs - model.df_resid
-        if oracle.precision > 1e-6:
+        if is_beyond_precision(oracle, model):
             outcome = "beyond the oracle's precision"
         else:
             outcome = judge_refusal(oracle, refusal, rng) if fit is None else judge_fit(oracle, fit, rng)
