@@ -24,7 +24,7 @@ LAYERS = [
     {"models"},
 ]
 # What any layer may import of `distributions`: the contract and its tools, but no particular law.
-GENERIC = {"base", "derivatives", "family", "numerical", "rowwise"}
+GENERIC = {"base", "derivatives", "family", "numerical", "records", "rowwise"}
 WITHOUT_LABELS = {"distributions", "likelihood", "optimize"}
 MODULES = [path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.records import Counterpart, Coupling, DeclaredLimit, Degeneracy, NormalError, Stage
 from glmle.errors import DataError
-from glmle.runs import Runs
 
 if TYPE_CHECKING:
     from glmle.distributions.family import Family
@@ -25,83 +25,13 @@ Etas: TypeAlias = Sequence[PerRow]
 # What a prediction depends on besides the predictors, such as "time", "p" or the limits "left" and "right".
 Setting: TypeAlias = Mapping[str, PerRow]
 
-
 # A linear function of a row's predictors: the weight of each that it involves.
 Form: TypeAlias = Mapping[int, PerRow]
 
+# Each parameter on its own scale: its value, the predictors that it depends on, and its range.
+NaturalParameters: TypeAlias = dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]
 
-class DeclaredLimit(NamedTuple):
-    """A simpler law that a distribution becomes as one predictor goes to an infinity in every row."""
-
-    predictor: int
-    # +1 or -1.
-    side: int
-    # What to tell the reader of a fit whose maximum is there.
-    note: str
-    # Other predictors that go with it, at the same rate.
-    along: tuple[int, ...] = ()
-    # What to say instead if its equation has covariates, so that the limit may hold in only some rows.
-    in_some_rows: str = ""
-
-
-class Degeneracy(NamedTuple):
-    """A predictor at whose infinite ends the law is no longer regular, so that a fit has no estimate there."""
-
-    predictor: int
-    name: str
-    # What the law becomes at -inf and at +inf.
-    ends: tuple[str, str]
-    advice: str
-
-    def describe(self, side: float) -> str:
-        return f"{self.name} runs to {side * np.inf:+}, where {self.ends[int(side > 0)]}"
-
-
-class Coupling(NamedTuple):
-    """What ties together the rows of some groups: their Hessian has `sign` times the covariance of their scores.
-
-    That covariance is over some nodes, at each of which every row has a score. Tables may be complex.
-    """
-
-    rows: Array | slice
-    runs: Runs
-    # For each predictor, nodes by rows.
-    scores: tuple[PerRow, ...]
-    # Nodes by groups: the weight of each node.
-    shares: Array
-    sign: float
-
-
-class NormalError(NamedTuple):
-    """What each row shows of a latent normal error, in its standard deviations."""
-
-    # Each share of the row that is known to lie between two bounds, with those bounds.
-    seen: list[tuple[PerRow, PerRow, PerRow]]
-    # The ends of the window in which it had to lie, and between them those of the stretch in which it is exact.
-    cuts: tuple[PerRow, PerRow, PerRow, PerRow]
-    sd: PerRow = 1.0
-    trials: PerRow = 1.0
-
-
-class Stage(NamedTuple):
-    """One step of an estimator that fits some equations while it holds the others."""
-
-    distribution: Distribution
-    predictors: tuple[int, ...]
-    # What it means if this step has no estimate.
-    failure: str
-
-
-class Counterpart(NamedTuple):
-    """The GLM nearest to a distribution, for comparison."""
-
-    family: str
-    link: str
-    y: Array
-    # How it differs from the distribution.
-    notes: tuple[str, ...] = ()
-    # The constants of its variance, as statsmodels names them.
-    options: Mapping[str, float] = {}
+REAL, POSITIVE, UNIT_INTERVAL = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
 
 
 class Distribution(ABC):
@@ -112,85 +42,28 @@ class Distribution(ABC):
     not change their arguments.
     """
 
+    # --- The law and its predictors ---
+
     # The first is the formula's own predictor; the others name their parameters.
     predictors: tuple[str, ...] = ("mean",)
 
-    # The likelihood may have several maxima, so the fit searches for the highest.
-    multimodal = False
+    # The response takes whole numbers or labels, so that its log-likelihood is that of a probability.
+    is_discrete = False
 
-    # Only its values are known: the start is the best of several guesses, and derivatives are numerical.
+    # Only the log-likelihood is known: the start is the best of several guesses, and derivatives are numerical.
     is_opaque = False
-
-    # Its independent unit is a group of rows; and if it is conditional, only differences within a group matter.
-    is_grouped = is_conditional = False
-
-    # A predictor that cannot be large for the likelihood to be computed, and what to say of a fit that heads there.
-    out_of_reach: tuple[int, str] | None = None
-
-    # The predictors are a location and the logarithm of a scale.
-    is_location_scale = False
 
     # The log-likelihood is minus half a deviance, still to be divided by a dispersion.
     free_dispersion = False
 
     # The first predictor must stay between these, as under a log-binomial link.
-    domain: tuple[float, float] = (-np.inf, np.inf)
-
-    # The values of `which` that `quantity` knows.
-    quantities: tuple[str, ...] = ()
-
-    # The response takes whole numbers or labels, so that its log-likelihood is that of a probability.
-    is_discrete = False
+    domain: tuple[float, float] = REAL
 
     # The first predictor is the logarithm of something that grows in proportion to an exposure.
     takes_exposure = True
 
-    # What the exponentials of the formula's coefficients are; None if they are not ratios.
-    ratio_name: str | None = "ratio"
-
-    # Whether its deviance residuals' squares sum to what R reports as the deviance.
-    has_deviance = False
-
-    # Whether a maximum exists whenever `signs` show no separation.
-    has_maximum_unless_separated = False
-
-    # Whether the infinities that `at_limit` returns alone decide if a row has become certain.
-    is_certain_only_at_infinity = False
-
-    # Whether leverage is weighted by the expected information, as R does for GLMs, and not by the observed.
-    leverage_is_expected = False
-
     # The predictors whose intercept is fixed at zero, because the response cannot tell it from the other parameters.
     without_intercept: tuple[int, ...] = ()
-
-    # The predictor, if any, that counts only through the earlier ones' ratios to its exponential.
-    divisor: int | None = None
-
-    # The response's levels, if a prediction has a value for each. Its setting then has "y", the position of one.
-    outcomes: tuple[Any, ...] = ()
-
-    # More values of later predictors from which to search for the highest maximum, by predictor.
-    other_levels: Mapping[int, Sequence[float]] = {}
-
-    # The predictors that share rows out between the parts of a mixture. A weak one prompts a search.
-    mixing: tuple[int, ...] = ()
-
-    # The limits at which a maximum may lie, though no row's likelihood need rise towards them.
-    limits: tuple[DeclaredLimit, ...] = ()
-
-    degeneracy: Degeneracy | None = None
-
-    # If the last predictor is the atanh of a correlation, the value that stands for an infinite one.
-    perfect_correlation: float | None = None
-
-    # The predictor of an endogenous regressor, which the response has as "other".
-    first_stage: int | None = None
-
-    # Whether the other equations are there only to correct the first, so that the model's test is of its slopes.
-    corrects_first = False
-
-    # If any, the estimate is what these give in turn, and maximises no likelihood.
-    stages: tuple[Stage, ...] = ()
 
     @property
     def name(self) -> str:
@@ -203,11 +76,6 @@ class Distribution(ABC):
         return None
 
     @property
-    def row_law(self) -> Distribution:
-        """The law of one row, given whatever its group shares. Its predictors are the first of these."""
-        return self
-
-    @property
     def roles(self) -> tuple[str, ...]:
         """For each predictor, "location" or "spread". A spread is on a log or similar scale, where 1 is a long step."""
         return ("location",) + ("spread",) * (len(self.predictors) - 1)
@@ -216,17 +84,6 @@ class Distribution(ABC):
     def owners(self) -> tuple[int, ...]:
         """The equation to which each predictor's coefficients belong. Neighbours may share one."""
         return tuple(range(len(self.predictors)))
-
-    @property
-    def fading(self) -> list[int]:
-        """The predictors in which a row's likelihood may level off, though it need not rise all the way."""
-        spreads = {a for a, role in enumerate(self.roles) if role == "spread"}
-        return [] if self.is_opaque else sorted(spreads | {limit.predictor for limit in self.limits})
-
-    @property
-    def restrained(self) -> list[int]:
-        """The predictors in which a long step could leap to where the likelihood is flat."""
-        return [a for a, role in enumerate(self.roles) if role == "spread" or a in self.fading]
 
     @property
     def equation_names(self) -> tuple[str | None, ...]:
@@ -238,37 +95,11 @@ class Distribution(ABC):
         """Whether `needed` is always true."""
         return type(self).needed is Distribution.needed
 
-    @property
-    def has_normal_error(self) -> bool:
-        """Whether its predictors are the mean and any log scale of a latent normal variable."""
-        return False
+    def needed(self, response: Response) -> list[PerRow]:
+        """For each predictor, whether each row's likelihood depends on it. Only those rows identify it."""
+        return [True] * len(self.predictors)
 
-    def normal_error(self, response: Response, etas: Etas) -> NormalError:
-        """If it has one. The response then has the limits "left" and "right" too."""
-        raise NotImplementedError
-
-    def nests(self, name: str) -> str | None:
-        """Whether the law of that name is a special case "inside" this one, on its "edge", or neither."""
-        return "inside" if name == self.name else None
-
-    def embed(self, name: str, etas: Etas) -> Etas:
-        """The predictors at which it is the nested law of that name with `etas`. Any left out are 0."""
-        return etas
-
-    def ratio_of(self, predictor: int) -> str | None:
-        """`ratio_name` for the equation of any predictor."""
-        if not predictor:
-            return self.ratio_name
-        name = self.predictors[predictor]
-        return f"ratio of {name.removeprefix('log_')}s" if name.startswith("log_") else None
-
-    def hazard_factor(self, constants: Etas) -> Derivatives | None:
-        """Under proportional hazards, the slope of the log hazard in the first predictor, given the others."""
-        return None
-
-    def frozen(self, etas: Etas, dispersion: float) -> Any:
-        """The frozen SciPy law of one trial or one response, or None if there is none."""
-        return None
+    # --- The log-likelihood ---
 
     def prepare(self, response: Response) -> Any:
         """Work that is free of the parameters, done once for each block and handed to `derivatives`."""
@@ -282,22 +113,6 @@ class Distribution(ABC):
         """`derivatives`, for a caller that will not read the second ones."""
         return self.derivatives(prepared, etas)
 
-    def coupled(self, prepared: Any, etas: Etas, couple: Callable[[Coupling], None]) -> Derivatives:
-        """`derivatives`, handing `couple` the part of the Hessian that lies between the rows of a group."""
-        return self.derivatives(prepared, etas)
-
-    def telling(self, response: Response) -> PerRow:
-        """Under a conditional likelihood, the rows of the groups that carry information."""
-        return True
-
-    def group_effects(self, prepared: Any, etas: Etas) -> tuple[Array, Array]:
-        """For each row, the mode of its group's random intercept and the spread about it."""
-        raise NotImplementedError
-
-    def latent_variance(self, etas: Etas) -> PerRow | None:
-        """The variance of the error of the latent variable whose location is the first predictor, if there is one."""
-        return None
-
     def loglike(self, prepared: Any, etas: Etas) -> Array:
         """The value of `derivatives` alone."""
         return self.derivatives(prepared, etas).value
@@ -309,6 +124,19 @@ class Distribution(ABC):
     def information(self, response: Response, etas: Etas) -> tuple[PerRow, ...]:
         """Each row's expected information, as an upper triangle."""
         raise DataError("The expected information is not defined for this model; use cov_type='observed'.")
+
+    # --- Starts and steps ---
+
+    # The predictors are a location and the logarithm of a scale.
+    is_location_scale = False
+
+    # The predictor, if any, that counts only through the earlier ones' ratios to its exponential.
+    divisor: int | None = None
+
+    @property
+    def restrained(self) -> list[int]:
+        """The predictors in which a long step could leap to where the likelihood is flat."""
+        return [a for a, role in enumerate(self.roles) if role == "spread" or a in self.fading]
 
     @abstractmethod
     def working_response(self, response: Response) -> Array:
@@ -330,13 +158,55 @@ class Distribution(ABC):
         """The change in each predictor that alters the law appreciably. It sizes numerical steps."""
         return (1.0,) * len(self.predictors)
 
+    def is_least_squares(self, response: Response) -> bool:
+        """Whether least squares on these rows gives the first predictor's maximum."""
+        return False
+
+    def pooled(self, response: Response, offset: PerRow) -> tuple[PerRow, PerRow] | None:
+        """Terms whose sums have as their ratio the mean that a lone intercept fits, if there are such terms."""
+        return None
+
+    # --- Several maxima ---
+
+    # The likelihood may have several maxima, so the fit searches for the highest.
+    multimodal = False
+
+    # More values of later predictors from which to search for the highest maximum, by predictor.
+    other_levels: Mapping[int, Sequence[float]] = {}
+
+    # The predictors that share rows out between the parts of a mixture. A weak one prompts a search.
+    mixing: tuple[int, ...] = ()
+
+    def is_unimodal(self, response: Response) -> bool:
+        """Whether even a few such rows can have only one maximum. If not, a fit to few rows searches for others."""
+        return len(self.predictors) == 1 or self.has_maximum_unless_separated or self.is_opaque
+
+    # --- Maxima at infinity, and likelihoods that have none ---
+
+    # Whether a maximum exists whenever `signs` show no separation.
+    has_maximum_unless_separated = False
+
+    # Whether the infinities that `at_limit` returns alone decide if a row has become certain.
+    is_certain_only_at_infinity = False
+
+    # The limits at which a maximum may lie, though no row's likelihood need rise towards them.
+    limits: tuple[DeclaredLimit, ...] = ()
+
+    # The predictor, if any, at whose infinite ends the likelihood may peak with no estimate.
+    degeneracy: Degeneracy | None = None
+
+    # A predictor that cannot be large for the likelihood to be computed, and what to say of a fit that heads there.
+    out_of_reach: tuple[int, str] | None = None
+
+    @property
+    def fading(self) -> list[int]:
+        """The predictors in which a row's likelihood may level off, though it need not rise all the way."""
+        spreads = {a for a, role in enumerate(self.roles) if role == "spread"}
+        return [] if self.is_opaque else sorted(spreads | {limit.predictor for limit in self.limits})
+
     def escape(self, response: Response) -> Array | None:
         """+1 for rows whose `loglike` rises to 0 as the first predictor goes to +inf, -1 for -inf, otherwise 0."""
         return None
-
-    def needed(self, response: Response) -> list[PerRow]:
-        """For each predictor, whether each row's likelihood depends on it. Only those rows identify it."""
-        return [True] * len(self.predictors)
 
     def forms(self, setting: Setting) -> list[Form]:
         """The functions of the predictors that may each go to infinity on their own. By default, the predictors.
@@ -362,17 +232,68 @@ class Distribution(ABC):
                 moved[a] = np.where(np.isinf(moved[0]) & np.isnan(limits[a]), etas[a], moved[a])
         return moved
 
-    def is_unimodal(self, response: Response) -> bool:
-        """Whether even a few such rows can have only one maximum. If not, a fit to few rows searches for others."""
-        return len(self.predictors) == 1 or self.has_maximum_unless_separated or self.is_opaque
-
     def collapsed(self, response: Response, etas: Etas) -> bool:
         """Whether some row's law has shrunk to a point, to within rounding, so that the likelihood is unbounded."""
         return False
 
+    # --- Groups of rows ---
+
+    # Its independent unit is a group of rows.
+    is_grouped = False
+
+    # Only differences within a group matter.
+    is_conditional = False
+
+    @property
+    def row_law(self) -> Distribution:
+        """The law of one row, given whatever its group shares. Its predictors are the first of these."""
+        return self
+
+    def coupled(self, prepared: Any, etas: Etas, couple: Callable[[Coupling], None]) -> Derivatives:
+        """`derivatives`, handing `couple` the part of the Hessian that lies between the rows of a group."""
+        return self.derivatives(prepared, etas)
+
+    def telling(self, response: Response) -> PerRow:
+        """Under a conditional likelihood, the rows of the groups that carry information."""
+        return True
+
+    def group_effects(self, prepared: Any, etas: Etas) -> tuple[Array, Array]:
+        """For each row, the mode of its group's random intercept and the spread about it."""
+        raise NotImplementedError
+
+    def latent_variance(self, etas: Etas) -> PerRow | None:
+        """The variance of the error of the latent variable whose location is the first predictor, if there is one."""
+        return None
+
+    # --- Correlated equations ---
+
+    # If the last predictor is the atanh of a correlation, the value that stands for an infinite one.
+    perfect_correlation: float | None = None
+
+    # The predictor of an endogenous regressor, which the response has as "other".
+    first_stage: int | None = None
+
+    # Whether the other equations are there only to correct the first, so that the model's test is of its slopes.
+    corrects_first = False
+
+    # If any, the estimate is what these give in turn, and maximises no likelihood.
+    stages: tuple[Stage, ...] = ()
+
+    # --- Predictions ---
+
+    # The values of `which` that `quantity` knows.
+    quantities: tuple[str, ...] = ()
+
+    # The response's levels, if a prediction has a value for each. Its setting then has "y", the position of one.
+    outcomes: tuple[Any, ...] = ()
+
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
         """A prediction. Where the first predictor is infinite, its limit."""
         raise NotImplementedError
+
+    def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
+        """A prediction with analytic derivatives, or None to have it differentiated numerically."""
+        return None
 
     def quantity_reads(self, which: str) -> tuple[int, ...] | None:
         """The predictors that a prediction depends on, if rows may lack the variables of the others."""
@@ -382,17 +303,21 @@ class Distribution(ABC):
         """The names of what a prediction reads from its setting."""
         return ()
 
-    def quantity_interval(self, which: str, etas: Etas, at: Derivatives, margin: Array) -> tuple[PerRow, PerRow] | None:
-        """A prediction's Wald interval, or None to have it formed on the log or logit scale of its range."""
-        return None
-
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
         """The bounds that a prediction cannot leave."""
         return -np.inf, np.inf
 
-    def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
-        """A prediction with analytic derivatives, or None to have it differentiated numerically."""
+    def quantity_interval(self, which: str, etas: Etas, at: Derivatives, margin: Array) -> tuple[PerRow, PerRow] | None:
+        """A prediction's Wald interval, or None to have it formed on the log or logit scale of its range."""
         return None
+
+    # --- Residuals and simulation ---
+
+    # Whether its deviance residuals' squares sum to what R reports as the deviance.
+    has_deviance = False
+
+    # Whether leverage is weighted by the expected information, as R does for GLMs, and not by the observed.
+    leverage_is_expected = False
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
         """Residuals of kind "response", "pearson", "deviance" or "working"."""
@@ -405,18 +330,49 @@ class Distribution(ABC):
         """
         raise DataError("This model does not define quantile residuals.")
 
-    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
-        """Each parameter on its own scale: its value, the predictors that it depends on, and its range."""
+    def frozen(self, etas: Etas, dispersion: float) -> Any:
+        """The frozen SciPy law of one trial or one response, or None if there is none."""
+        return None
+
+    # --- Ratios, and parameters on their own scale ---
+
+    # What the exponentials of the formula's coefficients are; None if they are not ratios.
+    ratio_name: str | None = "ratio"
+
+    def ratio_of(self, predictor: int) -> str | None:
+        """`ratio_name` for the equation of any predictor."""
+        if not predictor:
+            return self.ratio_name
+        name = self.predictors[predictor]
+        return f"ratio of {name.removeprefix('log_')}s" if name.startswith("log_") else None
+
+    def hazard_factor(self, constants: Etas) -> Derivatives | None:
+        """Under proportional hazards, the slope of the log hazard in the first predictor, given the others."""
+        return None
+
+    def natural(self, etas: Etas) -> NaturalParameters:
+        """The parameters as they are usually written."""
         return {}
+
+    # --- Tests and comparisons ---
+
+    @property
+    def has_normal_error(self) -> bool:
+        """Whether its predictors are the mean and any log scale of a latent normal variable."""
+        return False
+
+    def normal_error(self, response: Response, etas: Etas) -> NormalError:
+        """What each row shows of that variable's error. The response then has the limits "left" and "right" too."""
+        raise NotImplementedError
+
+    def nests(self, name: str) -> str | None:
+        """Whether the law of that name is a special case "inside" this one, on its "edge", or neither."""
+        return "inside" if name == self.name else None
+
+    def embed(self, name: str, etas: Etas) -> Etas:
+        """The predictors at which it is the nested law of that name with `etas`. Any left out are 0."""
+        return etas
 
     def counterpart(self, response: Response, constants: Etas) -> Counterpart:
         """The nearest GLM. `constants` has the estimate of each predictor that has no covariates."""
         raise DataError("No GLM corresponds to this likelihood. Pass a fitted statsmodels result or a table.")
-
-    def is_least_squares(self, response: Response) -> bool:
-        """Whether least squares on these rows gives the first predictor's maximum."""
-        return False
-
-    def pooled(self, response: Response, offset: PerRow) -> tuple[PerRow, PerRow] | None:
-        """Terms whose sums have as their ratio the mean that a lone intercept fits, if there are such terms."""
-        return None

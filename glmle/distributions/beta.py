@@ -8,11 +8,12 @@ import numpy as np
 from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Distribution, Etas, Response, Setting
+from glmle.distributions.base import POSITIVE, UNIT_INTERVAL, Distribution, Etas, NaturalParameters, Response, Setting
 from glmle.distributions.continuous.incomplete_gamma import log_peak
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.links import Link
-from glmle.errors import DataError
+from glmle.distributions.options import stated_probability
+from glmle.distributions.residuals import continuous_bounds
 
 # Beyond this log precision, a share's spread is within a few hundred roundings of its mean.
 HIGHEST_LOG_PRECISION = 60.0
@@ -77,12 +78,7 @@ class Beta(Distribution):
     def quantity(self, which: str, etas: Etas, setting: Setting) -> PerRow:
         if which in ("mean", "variance"):
             return self.quantity_derivatives(which, etas, setting).value  # type: ignore[union-attr]
-        if which == "quantile" and "p" not in setting:
-            raise DataError("which='quantile' needs p=.")
-        p = setting["p"] if which == "quantile" else 0.5
-        if np.any((p <= 0) | (p >= 1)):
-            raise DataError("p must lie strictly between 0 and 1.")
-        return special.betaincinv(*self._shapes(etas), p)
+        return special.betaincinv(*self._shapes(etas), stated_probability(setting, which))
 
     def quantity_derivatives(self, which: str, etas: Etas, setting: Setting) -> Derivatives | None:
         if which == "variance":
@@ -114,14 +110,12 @@ class Beta(Distribution):
         return stats.beta(*self._shapes(etas))
 
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
-        law = self.frozen(etas, 1.0)
-        below, above = law.cdf(response["y"]), law.sf(response["y"])
-        return below, below, above, above
+        return continuous_bounds(self.frozen(etas, 1.0), response["y"])
 
-    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
+    def natural(self, etas: Etas) -> NaturalParameters:
         return {
-            "mean": (self.link.mean(etas[0]), (0,), (0.0, 1.0)),
-            "precision": (np.exp(etas[1]), (1,), (0.0, np.inf)),
+            "mean": (self.link.mean(etas[0]), (0,), UNIT_INTERVAL),
+            "precision": (np.exp(etas[1]), (1,), POSITIVE),
         }
 
 

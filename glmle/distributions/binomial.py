@@ -8,9 +8,11 @@ import numpy as np
 from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Etas, NormalError, Response
+from glmle.distributions.base import Etas, Response
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.family import Family
+from glmle.distributions.records import NormalError
+from glmle.distributions.residuals import count_bounds
 from glmle.distributions.rowwise import entrywise
 from glmle.errors import DataError
 
@@ -93,8 +95,3 @@ class Binomial(Family):
         if self.quasi or not (np.allclose(successes, np.round(successes)) and np.allclose(trials, np.round(trials))):
             raise DataError("Quantile residuals need a binomial likelihood with whole numbers of successes and trials.")
         return count_bounds(stats.binom(np.round(trials), self.link.mean(etas[0])), np.round(successes))
-
-
-def count_bounds(law: Any, count: Array) -> tuple[Array, Array, Array, Array]:
-    """`probability_bounds` for a frozen SciPy law on the integers."""
-    return law.cdf(count - 1), law.cdf(count), law.sf(count - 1), law.sf(count)

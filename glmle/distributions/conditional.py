@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Coupling, Derivatives, Etas, Response
+from glmle.distributions.base import Etas, Response
 from glmle.distributions.binomial import Binomial
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.grouped import Grouped, peaks
 from glmle.distributions.links import LINKS
+from glmle.distributions.records import Coupling
 from glmle.runs import GROUP, REPEATS, Runs
 
 # What is left out of a chance is below exp(-NEGLIGIBLE).
@@ -54,7 +56,9 @@ class Conditional(Grouped):
 
     def prepare(self, response: Response) -> _Groups:
         runs, y, size, repeats = Runs.of(response[GROUP]), response["y"], response.get("size"), response.get(REPEATS)
-        times = size if repeats is None else repeats if size is None else size * repeats
+        times = size
+        if repeats is not None:
+            times = repeats if size is None else size * repeats
         occurrences, trials = (runs.total(1.0 if each is None else each) for each in (repeats, times))
         successes = np.rint(runs.total(y if times is None else y * times))
         return _Groups(runs, self.inner.prepare({"y": y}), size, times, occurrences, np.rint(trials), successes)
@@ -74,7 +78,7 @@ class Conditional(Grouped):
         # Each row's characteristic function.
         factors = 1 + p * moves
         terms = runs.product(factors if groups.times is None else factors**groups.times)
-        terms = terms * _unwound(angles, period, groups.successes)
+        terms = terms * _phases(angles, period, groups.successes)
         total = terms.real.sum(axis=0)
         shares = terms * (1 / total)
         # What each angle adds to a row's chance: row_variance * moves / factors, without a complex division.
@@ -128,7 +132,7 @@ def _angles(groups: _Groups, shortfall: Array, variance: Array) -> tuple[Array, 
     return (2 * np.arange(count)[:, None] + 1) * np.pi / period, period
 
 
-def _unwound(angles: Array, period: PerRow, successes: Array) -> Array:
+def _phases(angles: Array, period: PerRow, successes: Array) -> Array:
     """exp(-i * angle * successes), from a table where the groups share their angles."""
     if np.ndim(period):
         return np.exp(-1j * angles * successes)

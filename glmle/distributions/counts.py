@@ -10,11 +10,14 @@ import numpy as np
 from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Counterpart, DeclaredLimit, Derivatives, Distribution, Etas, Response, Setting
-from glmle.distributions.binomial import count_bounds
+from glmle.distributions.base import POSITIVE, Distribution, Etas, NaturalParameters, Response, Setting
 from glmle.distributions.continuous.incomplete_gamma import log_peak
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.family import Family
 from glmle.distributions.links import LINKS, Link
+from glmle.distributions.options import stated_count
+from glmle.distributions.records import Counterpart, DeclaredLimit
+from glmle.distributions.residuals import count_bounds
 from glmle.distributions.rowwise import amend, entrywise
 from glmle.errors import DataError
 
@@ -22,6 +25,7 @@ from glmle.errors import DataError
 LONGEST_TABLE = 10_000
 # A logarithm of the mean beyond which every probability has reached its limit, though nothing overflows.
 REACH = 300.0
+# Beyond this theta, SciPy's negative binomial has too few digits left, and the law is as good as Poisson.
 POISSON_FROM = 1e12
 
 
@@ -34,16 +38,6 @@ def chance_of_count(log_mass: Callable[[PerRow, Etas], Derivatives], etas: Etas,
     """The probability of the setting's "count", under a log link."""
     chance = log_mass(stated_count(setting), within_reach(etas)).exp()
     return chance._replace(value=np.where(np.isinf(etas[0]), np.round(chance.value), chance.value))
-
-
-def stated_count(setting: Setting) -> PerRow:
-    if "count" not in setting:
-        raise DataError("which='pmf' needs count=.")
-    count = np.asarray(setting["count"], dtype=float)
-    is_valid = np.isfinite(count) & (count >= 0) & (count == np.rint(count))
-    if not is_valid.all():
-        raise DataError(f"count= must be a whole number that is not negative, not {count[~is_valid].flat[0]:g}.")
-    return count[()]
 
 
 class Poisson(Family):
@@ -284,7 +278,6 @@ class NegativeBinomial(Distribution):
 
     def frozen(self, etas: Etas, dispersion: float) -> Any:
         theta = np.exp(etas[1])
-        # SciPy takes theta / (theta + mean), which rounds to 1 on the way to the Poisson limit.
         if np.all(theta > POISSON_FROM):
             return self.poisson.frozen(etas[:1], dispersion)
         return stats.nbinom(theta, theta / (theta + np.exp(etas[0])))
@@ -292,8 +285,8 @@ class NegativeBinomial(Distribution):
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
         return count_bounds(self.frozen(etas, 1.0), response["y"])
 
-    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
-        return {**self.poisson.natural(etas), "theta": (np.exp(etas[1]), (1,), (0.0, np.inf))}
+    def natural(self, etas: Etas) -> NaturalParameters:
+        return {**self.poisson.natural(etas), "theta": (np.exp(etas[1]), (1,), POSITIVE)}
 
 
 # What truncation and inflation can be applied to. The Poisson must have the log link.

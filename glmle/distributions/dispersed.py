@@ -6,13 +6,15 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from glmle.arrays import Array, PerRow
 from glmle.distributions.base import Etas, Response
+from glmle.distributions.continuous.incomplete_gamma import log_peak
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.family import Family
 from glmle.distributions.links import LINKS
+from glmle.distributions.residuals import continuous_bounds
 
 
 class Dispersed(Family):
@@ -34,14 +36,12 @@ class Dispersed(Family):
         return self.law(self.link.mean(etas[0]), dispersion)
 
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
-        law = self.frozen(etas, 1 / response.get("size", 1.0))
-        below, above = law.cdf(response["y"]), law.sf(response["y"])
-        return below, below, above, above
+        return continuous_bounds(self.frozen(etas, 1 / response.get("size", 1.0)), response["y"])
 
 
 class Gaussian(Dispersed):
     canonical_link = "identity"
-    curving_links = tuple(name for name in LINKS if name != "identity")
+    nonconcave_links = tuple(name for name in LINKS if name != "identity")
     mean_range = (-np.inf, np.inf)
     sizes_are_counts = False
     profiles_dispersion = True
@@ -65,7 +65,7 @@ class Gaussian(Dispersed):
 
 class Gamma(Dispersed):
     canonical_link = "inverse"
-    curving_links = ("identity", "sqrt")
+    nonconcave_links = ("identity", "sqrt")
 
     def variance(self, mean: PerRow) -> PerRow:
         return mean**2
@@ -75,12 +75,7 @@ class Gamma(Dispersed):
         return Derivatives.univariate(np.log(ratio) - (ratio - 1), (ratio - 1) / mean, (1 - 2 * ratio) / mean**2)
 
     def saturated(self, response: Response, dispersion: float) -> PerRow:
-        shape = np.divide(1, dispersion)
-        if shape < 1e4:
-            at_mean = shape * np.log(shape) - shape - special.gammaln(shape)
-        else:
-            # Stirling's series, since the three terms above cancel.
-            at_mean = 0.5 * np.log(shape / (2 * np.pi)) - 1 / (12 * shape)
+        at_mean = log_peak(np.divide(1, dispersion)).value
         return response.get("size", 1.0) * (at_mean - np.log(response["y"]))
 
     def law(self, mean: PerRow, dispersion: PerRow) -> Any:
@@ -89,7 +84,7 @@ class Gamma(Dispersed):
 
 class InverseGaussian(Dispersed):
     canonical_link = "inverse_squared"
-    curving_links = ("identity", "sqrt", "log")
+    nonconcave_links = ("identity", "sqrt", "log")
 
     def variance(self, mean: PerRow) -> PerRow:
         return mean**3

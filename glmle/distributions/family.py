@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, Response, Setting
+from glmle.distributions.base import REAL, Distribution, Etas, NaturalParameters, Response, Setting
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.links import Link
+from glmle.distributions.records import Counterpart
 
 
 class Family(Distribution):
@@ -22,7 +24,7 @@ class Family(Distribution):
     leverage_is_expected = has_deviance = True
     canonical_link: str
     # The links under which its log-likelihood need not be concave.
-    curving_links: tuple[str, ...] = ()
+    nonconcave_links: tuple[str, ...] = ()
     mean_name = "mean"
     mean_range = (0.0, np.inf)
     # Whether prior weights count as observations in the plug-in dispersion of R's log-likelihood.
@@ -33,7 +35,7 @@ class Family(Distribution):
     def __init__(self, link: Link, *, free_dispersion: bool = False, quasi: bool = False) -> None:
         self.link, self.quasi = link, quasi
         self.free_dispersion = self.counts_dispersion = free_dispersion or quasi
-        self.multimodal = link.name == "cauchit" or link.name in self.curving_links
+        self.multimodal = link.name == "cauchit" or link.name in self.nonconcave_links
         self.domain = self._domain()
         self.takes_exposure = link.name == "log"
         of_means = "risk ratio" if self.mean_name == "p" else "ratio of means"
@@ -81,7 +83,7 @@ class Family(Distribution):
     def derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         (eta,) = etas
         unit = self.unit_loglike(prepared, eta)
-        if self.domain != (-np.inf, np.inf):
+        if self.domain != REAL:
             inside = (eta >= self.domain[0]) & (eta <= self.domain[1])
             unit = unit._replace(value=np.where(inside, unit.value, -np.inf))
         return unit * prepared["size"] if "size" in prepared else unit
@@ -160,5 +162,5 @@ class Family(Distribution):
             return np.where(error == 0, 0.0, error / self.link.expand(etas[0]).slope)
         return np.where(error == 0, 0.0, error * np.sqrt(response.get("size", 1.0) / self.row_variance(etas[0])))
 
-    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
+    def natural(self, etas: Etas) -> NaturalParameters:
         return {self.mean_name: (self.link.mean(etas[0]), (0,), self.mean_range)}

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Coupling, Derivatives, Distribution, Etas, Response
+from glmle.distributions.base import Distribution, Etas
+from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.records import Coupling
+from glmle.distributions.wrapper import Wrapper
 
 MOST_STEPS = 200
 
 
-class Grouped(Distribution):
+class Grouped(Wrapper):
     """A likelihood of groups, built on the law of one row.
 
     It sees whole groups, each with its rows side by side. A row's score is the slope of its group's log-likelihood in
@@ -22,9 +25,6 @@ class Grouped(Distribution):
     """
 
     is_grouped = True
-
-    def __init__(self, inner: Distribution) -> None:
-        self.inner, self.is_discrete = inner, inner.is_discrete
 
     @property
     def row_law(self) -> Distribution:
@@ -41,15 +41,6 @@ class Grouped(Distribution):
 
     def loglike(self, prepared: Any, etas: Etas) -> Array:
         return self.first_derivatives(prepared, etas).value
-
-    def constant(self, response: Response) -> PerRow:
-        return self.inner.constant(response)
-
-    def working_response(self, response: Response) -> Array:
-        return self.inner.working_response(response)
-
-    def escape(self, response: Response) -> Array | None:
-        return self.inner.escape(response)
 
 
 def peaks(

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import DeclaredLimit, Etas, Response, Setting
+from glmle.distributions.base import Etas, Response, Setting
 from glmle.distributions.counts import CountLaw, within_reach
 from glmle.distributions.derivatives import Derivatives, log_complement, log_sum, pairs
 from glmle.distributions.links import Link
+from glmle.distributions.records import DeclaredLimit
 from glmle.distributions.rowwise import amend
 from glmle.distributions.truncated import Truncated
 from glmle.distributions.two_part import ABOVE_ZERO, GATE, TwoPart

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Form, Response, Setting
-from glmle.distributions.derivatives import pairs
+from glmle.distributions.base import Distribution, Etas, Form, Response, Setting
+from glmle.distributions.derivatives import Derivatives, pairs
 
 # A level this far behind has a chance that rounds to zero.
 BEHIND = 800.0
@@ -89,10 +89,8 @@ class Multinomial(Distribution):
 
     def at_limit(self, setting: Setting, etas: Etas, limits: Sequence[PerRow]) -> list[PerRow]:
         y, *columns = np.broadcast_arrays(np.atleast_1d(setting["y"]), *limits, *etas)
-        leads, log_odds = (
-            np.array(columns[: len(limits)]),
-            np.insert(columns[len(limits) :], self.reference, 0.0, axis=0),
-        )
+        leads = np.array(columns[: len(limits)])
+        log_odds = np.insert(columns[len(limits) :], self.reference, 0.0, axis=0)
         # A level that another leaves behind has no chance, wherever the rest go.
         leads = np.where(np.isnan(leads) & (leads == -np.inf).any(axis=0), 0.0, leads)
         own = np.take_along_axis(log_odds, y[None], axis=0)

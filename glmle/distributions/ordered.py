@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Form, Response, Setting
-from glmle.distributions.derivatives import log_difference
+from glmle.distributions.base import Distribution, Etas, Form, Response, Setting
+from glmle.distributions.derivatives import Derivatives, log_difference
 from glmle.distributions.links import Link
 from glmle.distributions.rowwise import amend, branch
 

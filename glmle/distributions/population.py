@@ -10,9 +10,10 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Setting
+from glmle.distributions.base import Distribution, Etas, Setting
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.grouped import peaks
-from glmle.distributions.quadrature import FAR, at_rows, normal_rule, shifted
+from glmle.distributions.quadrature import FAR, at_rows, normal_rule, with_intercept
 from glmle.distributions.rowwise import entrywise, pick
 
 NODE_COUNTS = (8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
@@ -53,7 +54,7 @@ class Population:
         for intercept, weight in rule:
             if (at := law.quantity_derivatives(which, [etas[0] + intercept, *etas[1:-1]], setting)) is None:
                 return None
-            term = shifted(at, intercept) * weight
+            term = with_intercept(at, intercept) * weight
             total = term if total is None else total + term
         return total
 

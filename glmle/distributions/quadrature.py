@@ -14,9 +14,10 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Coupling, Derivatives, Distribution, Etas, Response
-from glmle.distributions.derivatives import pairs
+from glmle.distributions.base import Distribution, Etas, Response
+from glmle.distributions.derivatives import Derivatives, pairs
 from glmle.distributions.grouped import peaks
+from glmle.distributions.records import Coupling
 from glmle.distributions.rowwise import entrywise, is_zero, pick
 from glmle.runs import GROUP, REPEATS, Runs
 
@@ -46,7 +47,7 @@ def normal_rule(count: int) -> tuple[Array, Array]:
 
 
 def at_rows(response: Response, rows: Array) -> dict[str, PerRow]:
-    """Columns that were one array still are."""
+    """The response at some rows. Columns that were one array, as the two bounds of exact values are, stay one."""
     taken = {id(each): each for each in response.values()}
     taken = {key: each.take(rows, axis=0) if np.ndim(each) else each for key, each in taken.items()}
     return {name: taken[id(each)] for name, each in response.items()}
@@ -199,6 +200,6 @@ def _with_log_sd(at: Derivatives, intercept: PerRow, second: bool) -> tuple[tupl
     return score, tuple(mixed[a] if b == last else at.second(a, b) for a, b in pairs(last + 1))
 
 
-def shifted(at: Derivatives, intercept: PerRow) -> Derivatives:
+def with_intercept(at: Derivatives, intercept: PerRow) -> Derivatives:
     """A function of a row's predictors, with an intercept of sd * z in the first, as a function of log_sd too."""
     return Derivatives(at.value, *_with_log_sd(at, intercept, second=True))

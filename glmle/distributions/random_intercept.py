@@ -7,10 +7,21 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Coupling, DeclaredLimit, Derivatives, Distribution, Etas, Form, Response, Setting
+from glmle.distributions.base import (
+    POSITIVE,
+    UNIT_INTERVAL,
+    Distribution,
+    Etas,
+    NaturalParameters,
+    Response,
+    Setting,
+)
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.grouped import Grouped
 from glmle.distributions.population import Population
 from glmle.distributions.quadrature import Integral
+from glmle.distributions.records import Coupling, DeclaredLimit
+from glmle.distributions.wrapper import WithSpread
 from glmle.errors import DataError
 
 SUFFIX = " with a random intercept"
@@ -21,43 +32,23 @@ TOO_WIDE = (
 )
 
 
-class RandomIntercept(Grouped):
+class RandomIntercept(Grouped, WithSpread):
     """The predictors are the inner law's, followed by "log_sd". Predictions are for the population of groups."""
 
     def __init__(self, inner: Distribution) -> None:
-        super().__init__(inner)
-        self.predictors, self.last = (*inner.predictors, "log_sd"), len(inner.predictors)
+        super().__init__(inner, "log_sd")
         self.limits = (DeclaredLimit(self.last, -1, NO_VARIANCE), *inner.limits)
-        self.quantities, self.outcomes, self.ratio_name = inner.quantities, inner.outcomes, inner.ratio_name
+        self.ratio_name = inner.ratio_name
         self.multimodal, self.other_levels, self.is_opaque = inner.multimodal, inner.other_levels, inner.is_opaque
         self.takes_exposure, self.without_intercept = inner.takes_exposure, inner.without_intercept
         self.degeneracy, self.out_of_reach = inner.degeneracy, (self.last, TOO_WIDE)
         self.population = Population(inner)
-        self.quantities += ("icc",) * (self.population.has_correlation and not self.outcomes)
+        if self.population.has_correlation and not self.outcomes:
+            self.quantities += ("icc",)
 
     @property
     def name(self) -> str:
         return self.inner.name + SUFFIX
-
-    @property
-    def roles(self) -> tuple[str, ...]:
-        return (*self.inner.roles, "spread")
-
-    @property
-    def owners(self) -> tuple[int, ...]:
-        return (*self.inner.owners, self.inner.owners[-1] + 1)
-
-    @property
-    def fading(self) -> list[int]:
-        return [*self.inner.fading, self.last]
-
-    @property
-    def restrained(self) -> list[int]:
-        return [*self.inner.restrained, self.last]
-
-    @property
-    def equation_names(self) -> tuple[str | None, ...]:
-        return (*self.inner.equation_names, "log_sd")
 
     def nests(self, name: str) -> str | None:
         place = self.inner.nests(name.removesuffix(SUFFIX))
@@ -85,9 +76,6 @@ class RandomIntercept(Grouped):
         mode, spread = prepared.modes(etas, within=1e-9)
         return prepared.runs.spread(np.exp(etas[-1]) * mode), prepared.runs.spread(np.exp(etas[-1]) * spread)
 
-    def guesses(self, response: Response) -> list[PerRow]:
-        return [*self.inner.guesses(response), None]
-
     def start(self, spread: float) -> tuple[float, ...]:
         sd = 0.7 if self.is_discrete or not 0 < spread < np.inf else 0.6 * spread
         return (*self.inner.start(0.8 * spread), np.log(sd))
@@ -97,12 +85,6 @@ class RandomIntercept(Grouped):
 
     def needed(self, response: Response) -> list[PerRow]:
         return [*self.inner.needed(response), True]
-
-    def forms(self, setting: Setting) -> list[Form]:
-        return [*self.inner.forms(setting), {self.last: 1.0}]
-
-    def signs(self, response: Response) -> list[PerRow]:
-        return [*self.inner.signs(response), 0]
 
     def at_limit(self, setting: Setting, etas: Etas, limits: Sequence[PerRow]) -> list[PerRow]:
         return [*self.inner.at_limit(setting, etas[:-1], limits[:-1]), etas[-1] + np.ravel(limits[-1])[0]]
@@ -120,7 +102,7 @@ class RandomIntercept(Grouped):
         return () if which == "icc" else self.inner.quantity_needs(which)
 
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
-        return (0.0, 1.0) if which == "icc" else self.inner.quantity_range(which, setting)
+        return (0.0, 1.0) if which == "icc" else super().quantity_range(which, setting)
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
         if kind != "response":
@@ -130,12 +112,12 @@ class RandomIntercept(Grouped):
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
         return self.population.average(lambda at, rows: self.inner.probability_bounds(rows, at), etas, response)
 
-    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
+    def natural(self, etas: Etas) -> NaturalParameters:
         found = self.inner.natural(etas[:-1])
         # The law's own "sd", or "sigma", is that within a group.
         found = {"sd_within" if name == "sd" else name: each for name, each in found.items()}
-        found["sd"] = np.exp(etas[-1]), (self.last,), (0.0, np.inf)
+        found["sd"] = np.exp(etas[-1]), (self.last,), POSITIVE
         if self.inner.latent_variance(etas[:-1]) is not None:
             spreads = tuple(a for a, role in enumerate(self.roles) if role == "spread")
-            found["icc"] = self.population.correlation(etas), spreads, (0.0, 1.0)
+            found["icc"] = self.population.correlation(etas), spreads, UNIT_INTERVAL
         return found

@@ -8,36 +8,27 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Distribution, Etas, Form, Response, Setting
+from glmle.distributions.base import Distribution, Etas, Response, Setting
+from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.wrapper import WithSpread
 
 LARGEST_LOG_SCALE = 100.0
 
 
-class Scaled(Distribution):
+class Scaled(WithSpread):
     """Another distribution, with each of its predictors divided by exp(log_scale)."""
 
-    is_discrete = True
     takes_exposure = False
     ratio_name = None
 
     def __init__(self, inner: Distribution) -> None:
-        self.inner, self.quantities, self.outcomes = inner, inner.quantities, inner.outcomes
-        self.predictors = (*inner.predictors, "log_scale")
+        super().__init__(inner, "log_scale")
         # The response shows only the ratio of the predictors to the scale.
-        self.divisor = len(inner.predictors)
-        self.without_intercept = (self.divisor,)
+        self.divisor, self.without_intercept = self.last, (self.last,)
 
     @property
     def name(self) -> str:
         return f"scaled {self.inner.name}"
-
-    @property
-    def roles(self) -> tuple[str, ...]:
-        return (*self.inner.roles, "spread")
-
-    @property
-    def owners(self) -> tuple[int, ...]:
-        return (*self.inner.owners, self.inner.owners[-1] + 1)
 
     def nests(self, name: str) -> str | None:
         return super().nests(name) or self.inner.nests(name)
@@ -48,7 +39,7 @@ class Scaled(Distribution):
     def _chained(self, inner: Derivatives, etas: Etas) -> Derivatives:
         *locations, log_scale = Derivatives.variables(etas)
         inverse_scale = (-log_scale).exp()
-        return Derivatives(*inner).chain(*(location * inverse_scale for location in locations))
+        return inner.chain(*(location * inverse_scale for location in locations))
 
     def frozen(self, etas: Etas, dispersion: float) -> Any:
         return self.inner.frozen(self._standardised(etas), dispersion)
@@ -62,34 +53,15 @@ class Scaled(Distribution):
     def loglike(self, prepared: Any, etas: Etas) -> Array:
         return self.inner.loglike(prepared, self._standardised(etas))
 
-    def constant(self, response: Response) -> PerRow:
-        return self.inner.constant(response)
-
     def information(self, response: Response, etas: Etas) -> tuple[PerRow, ...]:
         triangle = self.inner.information(response, self._standardised(etas))
         # The score has no expectation, which leaves the curvature's part of the chain rule.
         return self._chained(Derivatives(0.0, (0.0,) * (len(etas) - 1), triangle), etas).hessian
 
-    def working_response(self, response: Response) -> Array:
-        return self.inner.working_response(response)
-
-    def guesses(self, response: Response) -> list[PerRow]:
-        return [*self.inner.guesses(response), None]
-
-    def escape(self, response: Response) -> Array | None:
-        return self.inner.escape(response)
-
-    def forms(self, setting: Setting) -> list[Form]:
-        return [*self.inner.forms(setting), {len(self.predictors) - 1: 1.0}]
-
-    def signs(self, response: Response) -> list[PerRow]:
-        return [*self.inner.signs(response), 0]
-
     def at_limit(self, setting: Setting, etas: Etas, limits: Sequence[PerRow]) -> list[PerRow]:
         # Once every location has gone, the scale no longer matters.
-        staying = sum(
-            (limit == 0) * sum(map(np.abs, f.values())) for f, limit in zip(self.inner.forms(setting), limits)
-        )
+        sizes = (sum(map(np.abs, form.values())) for form in self.inner.forms(setting))
+        staying = sum(size * (limit == 0) for size, limit in zip(sizes, limits))
         log_scale = etas[-1] + np.where(staying == 0, 0.0, limits[-1])
         near = np.where(np.isinf(log_scale), np.sign(log_scale) * LARGEST_LOG_SCALE, log_scale)
         inner = self.inner.at_limit(setting, self._standardised([*etas[:-1], near]), limits[:-1])
@@ -105,9 +77,6 @@ class Scaled(Distribution):
     def latent_variance(self, etas: Etas) -> PerRow | None:
         variance = self.inner.latent_variance(etas[:-1])
         return variance and variance * np.exp(2 * etas[-1])
-
-    def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
-        return self.inner.quantity_range(which, setting)
 
     def residual(self, kind: str, response: Response, etas: Etas) -> Array:
         return self.inner.residual(kind, response, self._standardised(etas))

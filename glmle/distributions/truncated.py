@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Counterpart, DeclaredLimit, Distribution, Etas, Form, Response, Setting
+from glmle.distributions.base import Distribution, Etas, Form, NaturalParameters, Response, Setting
 from glmle.distributions.counts import CountLaw, chance_of_count, within_reach
 from glmle.distributions.derivatives import Derivatives, log_complement, log_difference, log_sum, log_weighted_sum
+from glmle.distributions.records import Counterpart, DeclaredLimit
+from glmle.distributions.residuals import residual_from
 from glmle.distributions.rowwise import amend, entrywise
 
 # Stands for a log_theta of -inf. It leaves room below for a mean that goes to zero faster still.
@@ -162,7 +164,7 @@ class Truncated(Distribution):
         (below, from_), (up_to, above) = tails(response["y"] - 1), tails(response["y"])
         return below, up_to, from_, above
 
-    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
+    def natural(self, etas: Etas) -> NaturalParameters:
         return {"latent mean" if name == "mean" else name: each for name, each in self.law.natural(etas).items()}
 
     def counterpart(self, response: Response, constants: Etas) -> Counterpart:
@@ -173,9 +175,3 @@ class Truncated(Distribution):
 def floor_of(setting: Setting) -> PerRow:
     """The highest count that cannot be seen. Where every count can, that is -1."""
     return np.maximum(np.floor(setting["truncate_left"]), -1.0)
-
-
-def residual_from(kind: str, y: Array, mean: PerRow, variance: PerRow) -> Array:
-    """A "response" or "pearson" residual."""
-    error = y - mean
-    return error if kind == "response" else np.where(error == 0, 0.0, error / np.sqrt(variance))

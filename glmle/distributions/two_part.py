@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Distribution, Etas, Form, Response, Setting
-from glmle.distributions.counts import stated_count
+from glmle.distributions.base import UNIT_INTERVAL, Distribution, Etas, Form, NaturalParameters, Response, Setting
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.links import Link
+from glmle.distributions.options import stated_count
+from glmle.distributions.residuals import residual_from
 from glmle.distributions.rowwise import assemble, entrywise, pick
-from glmle.distributions.truncated import residual_from
 
 # The gate's place among the predictors. The base law's first comes before it, and any others after.
 GATE = 1
 ABOVE_ZERO = {"truncate_left": np.float64(0)}
 
 
-class _Sorted(NamedTuple):
+class _RowsByKind(NamedTuple):
     """A block's rows by kind, and what the base law needs of the positive ones."""
 
     size: int
@@ -79,13 +79,13 @@ class TwoPart(Distribution):
         side = self.link.log_mean if passed == (self.direction > 0) else self.link.log_complement
         return self._from_gate(side(gate))
 
-    def prepare(self, response: Response) -> _Sorted:
+    def prepare(self, response: Response) -> _RowsByKind:
         y = response["y"]
         zeros, positives = np.flatnonzero(y == 0), np.flatnonzero(y)
         of_base = self.base.prepare(self._base_response(y[positives])) if positives.size else None
-        return _Sorted(y.size, zeros, positives, of_base)
+        return _RowsByKind(y.size, zeros, positives, of_base)
 
-    def derivatives(self, prepared: _Sorted, etas: Etas) -> Derivatives:
+    def derivatives(self, prepared: _RowsByKind, etas: Etas) -> Derivatives:
         etas = self._joined(self._of_base(etas), np.broadcast_to(etas[GATE], prepared.size))
         rows, parts = [prepared.zeros], [self._log_zero(pick(etas, prepared.zeros))]
         if prepared.positives.size:
@@ -141,7 +141,7 @@ class TwoPart(Distribution):
         passing, stopped = (mean, rest) if self.direction > 0 else (rest, mean)
         return self._from_gate(passing), self._from_gate(stopped)
 
-    def _settled(self, etas: Etas) -> Etas:
+    def _with_stand_ins(self, etas: Etas) -> Etas:
         """Where one equation makes a zero certain, finite stand-ins for what a limit has left of the other."""
         is_stopped = self._chances(etas[GATE])[0].value == 0
         is_empty = self._is_always_zero(etas[0]) & np.isnan(etas[GATE])
@@ -173,7 +173,7 @@ class TwoPart(Distribution):
 
     def _predicted(self, which: str, etas: Etas, setting: Setting, of_base: Any) -> Any:
         """A prediction, given a function for the base law's. None if that has no answer."""
-        etas = etas if which in ("latent", "conditional") else self._settled(etas)
+        etas = etas if which in ("latent", "conditional") else self._with_stand_ins(etas)
         own, (passing, stopped) = self._of_base(etas), self._chances(etas[GATE])
         if which == "prob":
             return passing * self._from_base(self._base_positive(own))
@@ -203,15 +203,15 @@ class TwoPart(Distribution):
         return residual_from(kind, response["y"], passing * mean, passing * (variance + stopped * mean**2))
 
     def probability_bounds(self, response: Response, etas: Etas) -> tuple[Array, Array, Array, Array]:
-        y, etas = response["y"], self._settled(etas)
+        y, etas = response["y"], self._with_stand_ins(etas)
         passing, stopped = (chance.value for chance in self._chances(etas[GATE]))
         drawn = self.base.probability_bounds(self._base_response(y), self._of_base(etas))
         return entrywise(lambda own, zero: passing * own + stopped * zero, drawn, (y > 0, True, y == 0, False))
 
-    def natural(self, etas: Etas) -> dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]:
+    def natural(self, etas: Etas) -> NaturalParameters:
         of_base = self.base.natural(self._of_base(etas)).items()
         named = {
             "latent mean" if name == "mean" else name: (value, tuple(self.places[a] for a in uses), bounds)
             for name, (value, uses, bounds) in of_base
         }
-        return named | {self.gate_name: (self.link.mean(etas[GATE]), (GATE,), (0.0, 1.0))}
+        return named | {self.gate_name: (self.link.mean(etas[GATE]), (GATE,), UNIT_INTERVAL)}

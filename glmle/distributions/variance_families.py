@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Counterpart, Etas, Response
+from glmle.distributions.base import Etas, Response
 from glmle.distributions.counts import Poisson
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.links import Link
+from glmle.distributions.records import Counterpart
 
 
 class _CountLike(Poisson):
@@ -19,9 +21,9 @@ class _CountLike(Poisson):
 
     is_canonical = False
 
+    @abstractmethod
     def in_log_mean(self, prepared: Any, log_mean: PerRow) -> Derivatives:
         """Minus half the unit deviance, with its derivatives in the logarithm of the mean."""
-        raise NotImplementedError
 
     def unit_loglike(self, prepared: Any, eta: PerRow) -> Derivatives:
         if self.link.name == "log":

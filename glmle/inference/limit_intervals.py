@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from glmle.arrays import Array
 from glmle.design.matrix import for_each_row
 from glmle.design.rows import Rows
-from glmle.distributions.base import Derivatives
+from glmle.distributions.derivatives import Derivatives
 from glmle.inference.fit import Fit
 from glmle.inference.prediction import Quantity
 from glmle.likelihood import Likelihood, Point, chain_rule

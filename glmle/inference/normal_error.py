@@ -19,8 +19,8 @@ from glmle.design.dataset import Part
 from glmle.design.matrix import Block, Design
 from glmle.design.recipe import option_key
 from glmle.design.rows import Rows
-from glmle.distributions.base import NormalError
 from glmle.distributions.derivatives import pairs
+from glmle.distributions.records import NormalError
 from glmle.errors import DataError
 from glmle.inference.fit import Fit, Specification
 from glmle.likelihood import Coordinates, Likelihood

@@ -17,7 +17,8 @@ from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
 from glmle.design.rows import Rows
 from glmle.design.table import Table, library_of
-from glmle.distributions.base import Derivatives, Distribution, Etas, Setting
+from glmle.distributions.base import Distribution, Etas, Setting
+from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.numerical import differentiate
 from glmle.distributions.rowwise import entrywise, is_zero
 from glmle.errors import DataError, check_choice, check_keywords

@@ -8,7 +8,7 @@ from scipy import sparse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block, ConstantBlock, take_rows
 from glmle.design.rows import Rows
-from glmle.distributions.base import Coupling
+from glmle.distributions.records import Coupling
 from glmle.distributions.rowwise import is_zero
 from glmle.likelihood.coordinates import Coordinates
 from glmle.runs import REPEATS, Runs

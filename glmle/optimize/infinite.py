@@ -11,7 +11,8 @@ import numpy as np
 from glmle.algebra import solve_definite, submatrix
 from glmle.arrays import Array, PerRow
 from glmle.design.rows import Rows, Sample
-from glmle.distributions.base import DeclaredLimit, Distribution
+from glmle.distributions.base import Distribution
+from glmle.distributions.records import DeclaredLimit
 from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.likelihood import Coordinates, Likelihood, Problem
 from glmle.likelihood.forms import are_certain, needed_forms, null_space, with_limits

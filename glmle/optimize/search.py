@@ -10,7 +10,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import for_each_row
 from glmle.design.rows import Rows
-from glmle.distributions.base import DeclaredLimit
+from glmle.distributions.records import DeclaredLimit
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Point, Problem
 from glmle.optimize.estimate import Estimate

@@ -25,7 +25,7 @@ from glmle.errors import DataError, check_choice
 def _student_t(df: float) -> Law:
     if not isinstance(df, Real) or not 0 < float(df) < np.inf:
         raise DataError(f"df={df!r} is not a positive, finite number.")
-    return LocationScale("t", StudentT(float(df)))
+    return LocationScale(f"t({float(df):g})", StudentT(float(df)))
 
 
 _BUILDERS: dict[str, Callable[[float], Law]] = {

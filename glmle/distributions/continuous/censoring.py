@@ -15,7 +15,7 @@ from glmle.distributions.derivatives import Derivatives, pairs
 from glmle.distributions.rowwise import pick
 
 
-class Group(NamedTuple):
+class _Kind(NamedTuple):
     """Rows of one kind: the law's formula for them, and its arguments before the predictors."""
 
     formula: Callable[..., Derivatives]
@@ -36,27 +36,27 @@ class Observations:
     def __init__(self, law: Law, lower: Array, upper: Array, window: tuple[Array, Array] | None = None) -> None:
         self.size = lower.size
         if window is None:
-            self.groups, self.windows = _group(law, lower, upper, np.True_), []
+            self.kinds, self.windows = _by_kind(law, lower, upper, np.True_), []
         else:
             reaches_down, reaches_up = reaches(law, lower, upper, *window)
             informative = ~(reaches_down & reaches_up)
-            self.groups, self.windows = _group(law, lower, upper, informative), _group(law, *window, informative)
+            self.kinds, self.windows = _by_kind(law, lower, upper, informative), _by_kind(law, *window, informative)
 
     def log_likelihood(self, etas: Etas) -> Derivatives:
         """An exact row has the density of y, or of log y if the law is positive."""
-        seen = self._merged(self.groups, etas)
+        seen = self._merged(self.kinds, etas)
         return seen - self._merged(self.windows, etas) if self.windows else seen
 
-    def _merged(self, groups: list[Group], etas: Etas) -> Derivatives:
-        if groups and groups[0].rows is None:
-            return groups[0].evaluate(etas)
+    def _merged(self, kinds: list[_Kind], etas: Etas) -> Derivatives:
+        if kinds and kinds[0].rows is None:
+            return kinds[0].evaluate(etas)
         # This is a Tobit's inner loop, where one table is quicker to allocate and fill than a column for each entry.
         hessian_from = 1 + len(etas)
         columns = tuple(np.zeros((hessian_from + len(pairs(len(etas))), self.size)))
-        for group in groups:
-            value, score, hessian = group.evaluate(etas)
+        for kind in kinds:
+            value, score, hessian = kind.evaluate(etas)
             for column, entry in zip(columns, (value, *score, *hessian)):
-                column[group.rows] = entry
+                column[kind.rows] = entry
         return Derivatives(columns[0], columns[1:hessian_from], columns[hessian_from:])
 
 
@@ -66,23 +66,23 @@ def reaches(law: Law, lower: Array, upper: Array, floor: PerRow, ceiling: PerRow
     return censored & (lower <= np.maximum(floor, law.lowest)), censored & (upper >= ceiling)
 
 
-def _group(law: Law, lower: Array, upper: Array, wanted: PerRow) -> list[Group]:
+def _by_kind(law: Law, lower: Array, upper: Array, wanted: PerRow) -> list[_Kind]:
     if lower is upper:
-        return [Group(law.log_density, None, (law.to_axis(lower),))]
+        return [_Kind(law.log_density, None, (law.to_axis(lower),))]
     exact = lower == upper
     open_below, open_above = reaches(law, lower, upper, -np.inf, np.inf)
-    kinds: list[tuple[Callable[..., Derivatives], Array, tuple[Array, ...]]] = [
+    cases: list[tuple[Callable[..., Derivatives], Array, tuple[Array, ...]]] = [
         (law.log_density, exact, (lower,)),
         (partial(law.log_tail, upper=True), open_above & ~open_below, (lower,)),
         (partial(law.log_tail, upper=False), open_below & ~open_above, (upper,)),
         (law.log_interval, ~(exact | open_below | open_above), (lower, upper)),
     ]
-    groups = []
-    for formula, members, ends in kinds:
+    kinds = []
+    for formula, members, ends in cases:
         found = (members if wanted is np.True_ else members & wanted).nonzero()[0]
         if found.size:
             rows = None if found.size == lower.size else found
             ends = tuple(pick(end, rows) for end in ends)
             width = (law.axis_width(*ends),) if len(ends) == 2 else ()
-            groups.append(Group(formula, rows, (*map(law.to_axis, ends), *width)))
-    return groups
+            kinds.append(_Kind(formula, rows, (*map(law.to_axis, ends), *width)))
+    return kinds

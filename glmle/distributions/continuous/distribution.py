@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Counterpart, Derivatives, Distribution, Etas, NormalError, Response, Setting
+from glmle.distributions.base import Distribution, Etas, NaturalParameters, Response, Setting
 from glmle.distributions.continuous import quantities, sensitivities
 from glmle.distributions.continuous.censoring import Observations, reaches
-from glmle.distributions.continuous.law import Law, NaturalParameters
+from glmle.distributions.continuous.law import Law
 from glmle.distributions.continuous.quantities import Limits, probability, read_limits
+from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.records import Counterpart, NormalError
 from glmle.distributions.rowwise import amend
 from glmle.errors import DataError, check_choice
 
@@ -33,8 +35,7 @@ class CensoredDistribution(Distribution):
 
     @property
     def name(self) -> str:
-        df = getattr(getattr(self.law, "standard", None), "df", None)
-        return self.law.name + ("" if df is None else f"({df:g})")
+        return self.law.name
 
     @property
     def fading(self) -> list[int]:
@@ -51,9 +52,7 @@ class CensoredDistribution(Distribution):
         return "inside" if name in self.law.special_cases else super().nests(name)
 
     def hazard_factor(self, constants: Etas) -> Derivatives | None:
-        if self.law.name == "exponential":
-            return Derivatives.constant(-1.0, 1)
-        return -(-Derivatives.variables(constants)[1]).exp() if self.law.name == "weibull" else None
+        return self.law.hazard_factor(constants)
 
     def prepare(self, response: Response) -> Observations:
         lower = response["lower"]
@@ -84,8 +83,8 @@ class CensoredDistribution(Distribution):
         if lower is upper or self.multimodal:
             return self.law.direction * guess
         # A censored row typically lies about one standard deviation beyond its limit.
-        centered = guess - guess.sum() / len(guess)
-        beyond = (centered.dot(centered) / len(guess)) ** 0.5
+        centred = guess - guess.sum() / len(guess)
+        beyond = (centred.dot(centred) / len(guess)) ** 0.5
         return self.law.direction * (guess + beyond * np.subtract(upper == np.inf, lower == -np.inf, dtype=float))
 
     def recorded(self, response: Response) -> Array:
@@ -138,7 +137,9 @@ class CensoredDistribution(Distribution):
     def quantity_needs(self, which: str) -> tuple[str, ...]:
         if which in ("recorded", "conditional", "prob"):
             return "left", "right", "truncate_left", "truncate_right"
-        return ("p",) if which == "quantile" else ("time",) if which in ("cdf", "survival", "hazard", "rmst") else ()
+        if which in ("cdf", "survival", "hazard", "rmst"):
+            return ("time",)
+        return ("p",) if which == "quantile" else ()
 
     def quantity_range(self, which: str, setting: Setting) -> tuple[PerRow, PerRow]:
         if which in ("prob", "cdf", "survival"):
@@ -189,7 +190,7 @@ class CensoredDistribution(Distribution):
 
     @property
     def has_normal_error(self) -> bool:
-        return self.law.name in ("normal", "lognormal")
+        return self.law.is_normal
 
     def normal_error(self, response: Response, etas: Etas) -> NormalError:
         sd, ends = np.exp(etas[1]), (response["lower"], response["upper"], *read_limits(self.law, response))
@@ -204,14 +205,15 @@ class CensoredDistribution(Distribution):
         note = "The GLM estimates its dispersion from Pearson residuals on n - p degrees of freedom."
         if not self._is_complete(response):
             note = "The GLM ignores the censoring and truncation, taking each row as exact at its recorded value."
-        if self.law.name in ("gamma", "exponential"):
+        if self.law.is_gamma:
             return Counterpart("Gamma", "log", np.exp(y), (note,))
         if self.law.direction < 0:
             return Counterpart("Gaussian", "identity", -y, (note, "It is least squares on minus log y."))
-        return Counterpart("Gaussian", "identity", y, (note, "It is least squares on log y.")[: 1 + self.law.positive])
+        notes = (note, "It is least squares on log y.") if self.law.positive else (note,)
+        return Counterpart("Gaussian", "identity", y, notes)
 
     def is_least_squares(self, response: Response) -> bool:
-        return self.law.name == "normal" and self._is_complete(response)
+        return self.law.is_normal and not self.law.positive and self._is_complete(response)
 
     def _is_complete(self, response: Response) -> bool:
         return not self._truncated(response) and np.array_equal(response["lower"], response["upper"])

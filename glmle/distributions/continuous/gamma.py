@@ -6,9 +6,8 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Etas
+from glmle.distributions.base import POSITIVE, Etas, NaturalParameters
 from glmle.distributions.continuous import incomplete_gamma
-from glmle.distributions.continuous.law import POSITIVE, NaturalParameters
 from glmle.distributions.continuous.location import LocationLaw
 from glmle.distributions.continuous.standard import GumbelMin
 from glmle.distributions.derivatives import Derivatives
@@ -16,7 +15,7 @@ from glmle.distributions.derivatives import Derivatives
 
 class GammaLaw(LocationLaw):
     name = "gamma"
-    positive = True
+    positive = is_gamma = True
     predictors = ("mean", "log_shape")
     light_tails = (False, True)
     special_cases = ("exponential",)

@@ -13,13 +13,13 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Degeneracy, Etas
+from glmle.distributions.base import POSITIVE, REAL, Etas, NaturalParameters
 from glmle.distributions.continuous import incomplete_gamma
-from glmle.distributions.continuous.law import POSITIVE, REAL, NaturalParameters
 from glmle.distributions.continuous.location import LocationLaw
 from glmle.distributions.continuous.series import exp_remainder, log_exprel, off_zero, power_series
 from glmle.distributions.continuous.standard import GumbelMin, Normal
 from glmle.distributions.derivatives import Derivatives, log_complement, log_weighted_sum
+from glmle.distributions.records import Degeneracy
 from glmle.distributions.rowwise import amend, branch, in_chunks
 
 # Below this size of q, derivatives taken through the gamma law's shape would cancel.

@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Etas
-from glmle.distributions.continuous.law import POSITIVE, REAL, Law, NaturalParameters
+from glmle.distributions.base import POSITIVE, REAL, Etas, NaturalParameters
+from glmle.distributions.continuous.law import Law
 from glmle.distributions.continuous.series import log_exprel, off_zero
 from glmle.distributions.continuous.standard import GumbelMin
 from glmle.distributions.derivatives import Derivatives, log_weighted_sum

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Degeneracy, Etas
+from glmle.distributions.base import Etas, NaturalParameters
 from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.records import Degeneracy
 from glmle.distributions.rowwise import in_chunks
-
-NaturalParameters: TypeAlias = dict[str, tuple[PerRow, tuple[int, ...], tuple[float, float]]]
-
-REAL = (-np.inf, np.inf)
-POSITIVE = (0.0, np.inf)
 
 # A perfect fit leaves residuals of a few units in the last place.
 _ROUNDING = 64 * np.finfo(float).eps
@@ -46,6 +41,9 @@ class Law(ABC):
     direction = 1
 
     multimodal = False
+
+    # Whether the position is normal, and whether the response is gamma with mean exp(eta).
+    is_normal = is_gamma = False
 
     # The names of the laws that it becomes when some predictors are held.
     special_cases: tuple[str, ...] = ()
@@ -83,6 +81,10 @@ class Law(ABC):
     def embed(self, name: str, etas: Etas) -> Etas:
         """The predictors at which it is one of its special cases. Any left out are 0."""
         return etas
+
+    def hazard_factor(self, constants: Etas) -> Derivatives | None:
+        """Under proportional hazards, the slope of the log hazard in eta, given the later predictors."""
+        return None
 
     @abstractmethod
     def log_density(self, position: Array, etas: Etas) -> Derivatives:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Etas
+from glmle.distributions.base import POSITIVE, REAL, Etas, NaturalParameters
 from glmle.distributions.continuous.censoring import Observations
-from glmle.distributions.continuous.law import POSITIVE, REAL, NaturalParameters
 from glmle.distributions.continuous.location import LocationLaw
-from glmle.distributions.continuous.standard import Standard, mirrored
+from glmle.distributions.continuous.standard import Normal, Standard, mirrored
 from glmle.distributions.derivatives import Derivatives
 
 
@@ -36,6 +35,7 @@ class LocationScale(LocationLaw):
         self.location = location
         self.light_tails = standard.light_tails
         self.multimodal = standard.multimodal
+        self.is_normal = isinstance(standard, Normal)
 
     def log_density(self, position: Array, etas: Etas) -> Derivatives:
         inverse_scale = np.exp(-etas[1])
@@ -134,6 +134,10 @@ class LogLocationScale(LocationScale):
 class Weibull(LogLocationScale):
     special_cases = ("exponential",)
 
+    def hazard_factor(self, constants: Etas) -> Derivatives:
+        log_scale = Derivatives.variables(constants)[1]
+        return -(-log_scale).exp()
+
     def natural(self, etas: Etas) -> NaturalParameters:
         return {"shape": (np.exp(-etas[1]), (1,), POSITIVE), "scale": (np.exp(etas[0]), (0,), POSITIVE)}
 
@@ -142,6 +146,10 @@ class Exponential(LogLocationScale):
     """The scale is 1."""
 
     predictors = ("mean",)
+    is_gamma = True
+
+    def hazard_factor(self, constants: Etas) -> Derivatives:
+        return Derivatives.constant(-1.0, 1)
 
     def log_density(self, position: Array, etas: Etas) -> Derivatives:
         return mirrored(self.standard.log_density(position - etas[0]))

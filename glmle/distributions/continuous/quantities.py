@@ -12,6 +12,7 @@ from glmle.distributions.base import Etas, Setting
 from glmle.distributions.continuous.censoring import Observations
 from glmle.distributions.continuous.law import Law
 from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.options import stated, stated_probability
 from glmle.distributions.rowwise import Result, amend, entrywise
 from glmle.errors import DataError
 
@@ -42,12 +43,9 @@ def quantity(law: Law, which: str, etas: Etas, setting: Setting) -> PerRow:
         require_mean(law, etas, unbounded=True)
         return law.mean(etas)
     if which in ("median", "quantile"):
-        p = 0.5 if which == "median" else _required(setting, "p", which)
-        if np.any((p <= 0) | (p >= 1)):
-            raise DataError("p must lie strictly between 0 and 1.")
-        return law.quantile(p, etas)
+        return law.quantile(stated_probability(setting, which), etas)
     if which == "hazard":
-        shape, etas, (time,) = as_rows(etas, _required(setting, "time", which))
+        shape, etas, (time,) = as_rows(etas, stated(setting, "time", which))
         return shaped(law.hazard(time, etas), shape)
     if which in ("prob", "cdf", "survival"):
         return probability(law, limits_of(law, which, setting), etas)
@@ -61,17 +59,11 @@ def probability(law: Law, limits: Limits, etas: Etas) -> PerRow:
     return chance_of(law, limits, etas, derivatives=False).value
 
 
-def _required(setting: Setting, name: str, which: str) -> PerRow:
-    if name not in setting:
-        raise DataError(f"which={which!r} needs {name}=.")
-    return np.asarray(setting[name], dtype=float)[()]
-
-
 def limits_of(law: Law, which: str, setting: Setting) -> Limits:
     """The limits that a probability or a mean refers to."""
     if which in ("prob", "recorded", "conditional"):
         return read_limits(law, setting)
-    time = _required(setting, "time", which)
+    time = stated(setting, "time", which)
     if which == "rmst":
         return read_limits(law, {"right": time})
     return read_limits(law, {"right" if which == "cdf" else "left": np.minimum(time, law.horizon)})

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import DeclaredLimit, Derivatives, Distribution, Etas, Setting
+from glmle.distributions.base import Derivatives, Distribution, Etas, Setting
 from glmle.distributions.correlated.orthant import NORMAL
+from glmle.distributions.records import DeclaredLimit
 
 # This atanh_rho stands for an infinite one: rho is 1 to within rounding, and the information can still be inverted.
 PERFECT = 18.0

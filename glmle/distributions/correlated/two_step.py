@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.distributions.base import Derivatives, Etas, Response, Stage
+from glmle.distributions.base import Derivatives, Etas, Response
 from glmle.distributions.correlated.base import log_probit
 from glmle.distributions.correlated.orthant import NORMAL
 from glmle.distributions.correlated.selected import Selection
+from glmle.distributions.records import Stage
 
 
 class _Step(Selection):
