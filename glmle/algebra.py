@@ -11,21 +11,44 @@ import numpy as np
 from scipy.linalg import lapack
 
 from glmle.arrays import Array
+from glmle.parallel import has_small_matrix_kernels
 
 # From this many columns on, the symmetric product is worth a square root of the weights.
 FEWEST_COLUMNS_FOR_SYMMETRY = 10
 # From this size on, it pays to look for the diagonal block of a large factor.
 LARGE = 300
+# A tile is this many columns by this many rows. Tiles pay for designs between these sizes.
+TILE_COLUMNS, TILE_ROWS = 8, 512
+FEWEST_TILED_CELLS, MOST_TILED_COLUMNS = 50_000, 60
 
 
 def weighted_products(left: Array, right: Array, weights: Array) -> Array:
     """`left * weights @ right.T`, for arrays that hold one column of a design in each row."""
+    if left.size >= FEWEST_TILED_CELLS and 3 < len(right) <= MOST_TILED_COLUMNS and has_small_matrix_kernels():
+        return tiled_products(left, right, weights)
     if left is right and len(left) >= FEWEST_COLUMNS_FOR_SYMMETRY and len(weights):
         sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
         if sign:
             rooted = left * np.sqrt(np.abs(weights))
             return sign * np.dot(rooted, rooted.T)
     return np.dot(left * weights, right.T)
+
+
+def tiled_products(left: Array, right: Array, weights: Array) -> Array:
+    """`weighted_products` as a sum over tiles, each so small that BLAS multiplies it without first copying it."""
+    whole = len(weights) - len(weights) % TILE_ROWS
+
+    def tiles(columns: Array) -> Array:
+        return columns[:, :whole].reshape(len(columns), -1, TILE_ROWS).transpose(1, 0, 2)
+
+    products = np.dot(left[:, whole:] * weights[whole:], right[:, whole:].T)
+    for first in range(0, len(left), TILE_COLUMNS):
+        strip = slice(first, first + TILE_COLUMNS)
+        others = slice(first if left is right else 0, None)
+        products[strip, others] += (tiles(left[strip] * weights) @ tiles(right[others]).transpose(0, 2, 1)).sum(axis=0)
+        if left is right:
+            products[strip.stop :, strip] = products[strip, strip.stop :].T
+    return products
 
 
 def consecutive(lengths: Sequence[int]) -> list[slice]:

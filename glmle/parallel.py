@@ -38,6 +38,13 @@ def _blas_libraries(per_thread: bool) -> list[Any]:
 
 
 @cache
+def has_small_matrix_kernels() -> bool:
+    """Whether BLAS is OpenBLAS with AVX-512, where many small products are twice as fast as one large one."""
+    kernels = {getattr(library, "architecture", None) for library in _blas_libraries(False) + _blas_libraries(True)}
+    return not kernels.isdisjoint({"SkylakeX", "Cooperlake", "SapphireRapids"})
+
+
+@cache
 def _no_libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api=[])
 

@@ -13,7 +13,8 @@ import glmle
 PACKAGE = Path(glmle.__file__).parent
 LAYERS = [
     {"arrays", "errors"},
-    {"algebra", "parallel", "runs"},
+    {"parallel", "runs"},
+    {"algebra"},
     {"distributions", "design"},
     {"likelihood"},
     {"optimize"},
