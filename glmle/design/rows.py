@@ -125,7 +125,10 @@ class Rows:
 
     def total(self, values: PerRow) -> float:
         """The weighted sum over the rows."""
-        return float(for_each_row(self.weighted(values), self.size).sum())
+        values = self.weighted(values)
+        if isinstance(values, np.ndarray) and values.shape == (self.size,):
+            return float(values.sum())
+        return np.asarray(values, dtype=float).item() * self.size if self.size else 0.0
 
     def join(self, function: Callable[[Rows], PerRow]) -> Array:
         """A row-wise result, or with two dimensions several, computed block by block."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from glmle.likelihood.coordinates import Coordinates
 from glmle.likelihood.coupling import Couplings
 from glmle.likelihood.forms import near_limit
 from glmle.likelihood.problem import Problem
+
+Result = TypeVar("Result")
+OfBlock: TypeAlias = Callable[[Rows, list[Block], list[PerRow]], Result]
+
+# A design of up to 16 MB is kept from one pass to the next.
+MOST_CELLS_KEPT = 1 << 21
 
 
 class Point(NamedTuple):
@@ -53,14 +60,27 @@ class Likelihood:
     problem: Problem
     coordinates: Coordinates
 
+    @cached_property
+    def _load(self) -> Callable[[Rows], list[Block]]:
+        """How the sample's blocks are loaded: afresh in each pass, or if they take little memory, once."""
+        load, loaded = self.coordinates.load, dict[int, tuple[Rows, list[Block]]]()
+
+        def load_once(rows: Rows) -> list[Block]:
+            if id(rows) not in loaded:
+                # Holding the rows keeps their id from being used again.
+                loaded[id(rows)] = rows, load(rows)
+            return loaded[id(rows)][1]
+
+        return load_once if self.problem.sample.parts.in_memory and self.problem.cells <= MOST_CELLS_KEPT else load
+
     def on_blocks(
-        self, theta: Array, function: Callable[[Rows, list[Block], list[PerRow]], PerRow]
+        self, theta: Array, function: OfBlock[PerRow], load: Callable[[Rows], list[Block]] | None = None
     ) -> Callable[[Rows], PerRow]:
         """`function(rows, blocks, etas)` at theta, as a function of the rows alone."""
         distribution, coordinates = self.problem.distribution, self.coordinates
 
         def of_block(rows: Rows) -> PerRow:
-            blocks = coordinates.load(rows)
+            blocks = (load or coordinates.load)(rows)
             etas = coordinates.etas(rows, blocks, theta)
             if rows.limits is not None:
                 etas = near_limit(distribution.at_limit(rows.response, etas, rows.limits))
@@ -68,9 +88,9 @@ class Likelihood:
 
         return of_block
 
-    def sum(self, theta: Array, function: Callable[[Rows, list[Block], list[PerRow]], Sequence[PerRow]]) -> list:
+    def sum(self, theta: Array, function: OfBlock[Sequence[PerRow]]) -> list:
         """Add up `function(rows, blocks, etas)` over the blocks."""
-        return self.problem.sample.sum(self.on_blocks(theta, function))
+        return self.problem.sample.sum(self.on_blocks(theta, function, self._load))
 
     def point(self, theta: Array, information: Array | None = None) -> Point:
         distribution, coordinates, needed = self.problem.distribution, self.coordinates, information is None
