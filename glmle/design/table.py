@@ -11,7 +11,7 @@ import pandas as pd
 from glmle.arrays import Array
 from glmle.design.rows import block_slices
 from glmle.design.values import LARGEST_EXACT, plain_array, with_usual_dtype
-from glmle.design.watch import Watch
+from glmle.design.watch import FEWEST_ROWS_FOR_THREADS, Watch
 from glmle.errors import DataError
 from glmle.parallel import thread_map
 
@@ -123,7 +123,9 @@ class Table:
         if not isinstance(self.frame, pd.DataFrame) or copies_on_write():
             return ()
         exposed = [name for name in names if name in self.frame.columns]
-        if 2 * len(exposed) > self.frame.shape[1]:
+        if self.size > FEWEST_ROWS_FOR_THREADS:
+            self.columns |= zip(exposed, thread_map(lambda column: column.copy(), list(map(self.column, exposed))))
+        elif 2 * len(exposed) > self.frame.shape[1]:
             # One copy of the whole is much quicker than one of each column.
             self.frame = self.frame.copy()
             self.columns = {name: values for name, values in self.columns.items() if name not in exposed}
