@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -19,12 +20,14 @@ from glmle.design.table import Table
 from glmle.design.values import sorted_levels
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference import scenarios
+from glmle.inference.absorbed.bias import BIAS_CORRECTED, bias_of_averages
 from glmle.inference.effect_plan import Effect, column_kinds, kind_of, like_column, offset_keys, plan_effects
 from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
 from glmle.inference.movement import MovingTerms
 from glmle.inference.prediction import OFFSETS, fitted_part, known_part, quantities, row_wise_options
 from glmle.likelihood import consecutive
+from glmle.optimize.estimate import Estimate
 
 METHODS = ("dydx", "eyex", "eydx", "dyex")
 MOST_VALUES = 20
@@ -202,11 +205,16 @@ class Predictions:
         if np.prod([len(labels) for _, labels in axes], dtype=float) > MOST_ESTIMATES:
             raise DataError(f"The values in at= make over {MOST_ESTIMATES:,} combinations.")
 
-        totals = self._totals(moving, values, not isinstance(at, Mapping) and at == "mean", method)
+        at_means = not isinstance(at, Mapping) and at == "mean"
+        totals_at = partial(self._totals, moving, values, at_means, method)
+        totals = totals_at(self.fit.estimate)
         groups = scenarios.in_order(list(totals), self.sample_labels)
-        # From group, outcome, scenario and variable to the order of the labels.
-        lines = np.array([totals[group][2] / totals[group][1] for group in groups]).transpose(1, 3, 2, 0, 4)
-        bounds = None
+        lines, bounds = _lines(totals, groups), None
+        if self.fit.estimate.method == BIAS_CORRECTED:
+            lines_at = None if at_means else lambda estimate: _lines(totals_at(estimate), groups)
+            lines[..., 0] -= bias_of_averages(self.fit, lines, lines_at)
+            if not moving:
+                lines[:, 0, ..., 0] = np.clip(*lines[..., 0].swapaxes(0, 1))
         if not moving:
             lines, bounds = lines[:, :1], lines[:, 1:, ..., 0].swapaxes(0, 1).reshape(2, -1)
         if len(self.fit.estimate.aliased):
@@ -221,11 +229,18 @@ class Predictions:
         notes: tuple[str, ...] = (f"Rows in no group, for a missing value of over=: {left_out}.",) if left_out else ()
         if lacking := self.fit.spec.dataset.size - self.size:
             notes += (f"Rows left out, as they lack a variable of this prediction: {lacking}.",)
+        if self.fit.estimate.method == BIAS_CORRECTED:
+            notes += ("Corrected for the bias of short panels.",)
         factors = tuple(name for each in self.effects if each.levels for name in (each.name, each.column) if name)
         return Averages(pd.DataFrame(rows, columns=names), lines[:, 0], lines[:, 1:], subjects, factors, notes, bounds)
 
     def _totals(
-        self, moving: list[MovingTerms], values: Mapping[str, list[Any]], at_means: bool, method: str
+        self,
+        moving: list[MovingTerms],
+        values: Mapping[str, list[Any]],
+        at_means: bool,
+        method: str,
+        estimate: Estimate,
     ) -> dict[tuple[Any, ...], list[Any]]:
         """For each group: its size, its weight, and its lines by outcome, scenario and variable. It takes one pass."""
         targets = [self.settable(name) for name in values]
@@ -234,7 +249,7 @@ class Predictions:
             raise DataError(f"{', '.join(values)} set one variable twice.")
         terms = {target.name: target for target in targets if target.column is None}
         centred = [effect for effect in self.effects if at_means and effect.levels is None and effect.column]
-        averagings = [Averaging(self.recipe, self.fit.estimate, q, moving, at_means, method) for q in self.quantities]
+        averagings = [Averaging(self.recipe, estimate, q, moving, at_means, method) for q in self.quantities]
         fitted, recipe, keys, over, given = self.fit.spec.dataset.recipe, self.recipe, self.keys, self.over, self.given
 
         def of_group(group: Part) -> list[Any]:
@@ -262,6 +277,11 @@ class Predictions:
         if not totals:
             raise DataError(f"over={over.name} is missing in every row.")
         return totals
+
+
+def _lines(totals: Mapping[tuple[Any, ...], list[Any]], groups: Sequence[tuple[Any, ...]]) -> Array:
+    """Averages by outcome, variable, scenario and group, which is the order of the labels."""
+    return np.array([totals[group][2] / totals[group][1] for group in groups]).transpose(1, 3, 2, 0, 4)
 
 
 def _check_at(at: Any, fit: Fit) -> None:

@@ -11,6 +11,7 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.inference import wald
+from glmle.inference.absorbed.bias import BIAS_CORRECTED
 from glmle.inference.covariance import MODEL_BASED, Uncertainty
 from glmle.inference.fit import Fit
 from glmle.inference.terms import slopes_of
@@ -67,7 +68,7 @@ def pseudo_r_squared(fit: Fit) -> float:
 def model_test(fit: Fit, uncertainty: Uncertainty, reference: wald.Reference) -> pd.Series:
     """The test that every slope is zero: by the likelihood if that is taken as true, and otherwise Wald's."""
     is_robust = uncertainty.covariance.kind not in MODEL_BASED or fit.spec.dataset.has_sampling_weights
-    if is_robust or fit.spec.distribution.corrects_first:
+    if is_robust or fit.spec.distribution.corrects_first or fit.estimate.method == BIAS_CORRECTED:
         name, (statistic, df) = "Wald chi2", _wald_statistic(fit, uncertainty)
         denominator = reference.df
     else:

@@ -34,7 +34,10 @@ def absorbed_notes(fit: Fit) -> list[str]:
 
 def _bias_notes(fit: Fit, levels: int) -> list[str]:
     if fit.estimate.method == BIAS_CORRECTED:
-        return ["The coefficients have Fernandez-Val and Weidner's correction for short panels."]
+        return [
+            "The coefficients have Fernandez-Val and Weidner's correction for short panels.",
+            "It assumes strictly exogenous regressors, so no lagged response.",
+        ]
     is_binary = fit.spec.distribution.quantity_range("mean", {}) == (0, 1)
     if is_binary or any(count for kind, count in fit.tally.items() if kind != "exact"):
         what = "the estimates are"

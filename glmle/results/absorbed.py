@@ -29,6 +29,7 @@ class Absorbed(Estimates):
 
         It is for one or two absorbed factors and strictly exogenous regressors, so not for a lagged response. The
         effects are estimated again at the corrected coefficients, and the covariance is of the same kind.
+        Margins and marginal effects have their own correction, for the error of the effects.
 
         Returns
         -------
