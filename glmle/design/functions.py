@@ -161,7 +161,7 @@ REMEDIES = {
     "ave": " For a group's mean, write x.groupby(g).transform('mean').",
     "match": " Write as.numeric(factor(x, levels = ...)).",
     "mad": "",
-    "lag": " For a lag, write x.shift(1).",
+    "lag": " For a lag, write x.shift(1), or in a panel x.groupby(id).shift(1).",
 }
 CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "NULL": None, "pi": np.pi, "np": np}
 CONSTANTS |= {"NA": np.nan, "NaN": np.nan, "Inf": np.inf}

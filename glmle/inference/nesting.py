@@ -24,7 +24,7 @@ UNSTATED = {"size": 1.0, "truncate_left": -np.inf, "truncate_right": np.inf, "ot
 
 
 def require_same_rows(small: Specification, large: Specification) -> None:
-    if small.nobs == large.nobs and _fingerprint(small) == _fingerprint(large):
+    if small.nobs == large.nobs and _fingerprint(small, _recoding(small, large)) == _fingerprint(large):
         return
     advice = "Likelihoods compare only if they have the same exact, censored and truncated values, in every equation."
     if small.dataset.incomplete or large.dataset.incomplete:
@@ -52,14 +52,25 @@ def require_same_groups(small: Specification, large: Specification) -> None:
             raise DataError("The fits have different groups, so neither is nested in the other.")
 
 
-def _fingerprint(spec: Specification) -> int:
-    totals = spec.dataset.parts.collect(lambda part: int(_row_hashes(part).sum()) if part.rows.size else 0)
+def _recoding(small: Specification, large: Specification) -> Array | None:
+    """The second's code for each of the first's levels, if an ordered and an unordered model have the same ones."""
+    outcomes = small.dataset.outcome, large.dataset.outcome
+    own, other = (list(getattr(outcome, "levels", None) or ()) for outcome in outcomes)
+    if type(outcomes[0]) is type(outcomes[1]) or own == other or set(own) != set(other):
+        return None
+    return np.array([other.index(level) for level in own])
+
+
+def _fingerprint(spec: Specification, recoding: Array | None = None) -> int:
+    totals = spec.dataset.parts.collect(lambda part: int(_row_hashes(part, recoding).sum()) if part.rows.size else 0)
     return sum(totals) % 2**64
 
 
-def _row_hashes(part: Part) -> Array:
+def _row_hashes(part: Part, recoding: Array | None = None) -> Array:
     """Of each row's label, response and weight, alike for all the laws that can be compared."""
     rows, response = part.rows, part.rows.response
+    if recoding is not None:
+        response = {**response, "y": recoding[response["y"]].astype(response["y"].dtype)}
     if "y" in response or "lower" in response:
         columns: list[PerRow] = [response.get(name, response.get("y")) for name in ("lower", "upper")]
         columns += [response.get(name, unstated) for name, unstated in UNSTATED.items()]
@@ -174,12 +185,12 @@ def paired_rows(
         return Partitions([(inner.rows, outer.rows)])
     shared = [name for name in recipe.columns if name in large.dataset.recipe.columns]
     positions = np.empty(inner.rows.size, dtype=np.intp)
-    positions[_canonical_order(outer, shared)] = _canonical_order(inner, shared)
+    positions[_canonical_order(outer, shared)] = _canonical_order(inner, shared, _recoding(small, large))
     return Partitions([(inner.rows.take(positions), outer.rows)])
 
 
-def _canonical_order(part: Part, columns: list[str]) -> Array:
+def _canonical_order(part: Part, columns: list[str], recoding: Array | None = None) -> Array:
     """An order that does not depend on the rows' own. The columns tell apart rows with the same label."""
     values = [part.reading.table.values(name) for name in columns]
     ranks = [pd.factorize(each, sort=True)[0] for each in values if each.ndim == 1]
-    return np.lexsort([*ranks, _row_hashes(part)])
+    return np.lexsort([*ranks, _row_hashes(part, recoding)])

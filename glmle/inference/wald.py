@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +71,14 @@ def interval_within(value: PerRow, margin: PerRow, lowest: PerRow, highest: PerR
     return ends[0], ends[1]
 
 
+def respelt(text: str, names: Iterable[str]) -> str:
+    """With each name as patsy writes it, I(x ** 2), where the text has a formula's own spelling, such as I(x^2)."""
+    for name in sorted((name for name in names if " " in name), key=len, reverse=True):
+        words = (r"(?:\*\*|\^)" if word == "**" else re.escape(word) for word in name.split(" "))
+        text = re.sub(r"\s*".join(words), name.replace("\\", r"\\"), text)
+    return text
+
+
 def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     """R and q of the hypothesis R b = q, from anything that statsmodels accepts."""
     if isinstance(hypothesis, pd.Series | pd.DataFrame):
@@ -78,9 +86,9 @@ def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
         known = labelled.columns.isin(names).all()
         hypothesis = (labelled.reindex(columns=names, fill_value=0) if known else labelled).to_numpy(dtype=float)
     if isinstance(hypothesis, str):
-        # patsy spaces out a formula's operators, as in I(x ** 2); the user's own spelling works too.
-        for name in sorted((name for name in names if " " in name), key=len, reverse=True):
-            hypothesis = re.sub(r"\s*".join(map(re.escape, name.split(" "))), name.replace("\\", r"\\"), hypothesis)
+        hypothesis = respelt(hypothesis, names)
+    elif isinstance(hypothesis, list) and all(isinstance(each, str) for each in hypothesis):
+        hypothesis = [respelt(each, names) for each in hypothesis]
     try:
         parsed = patsy.DesignInfo(list(names)).linear_constraint(hypothesis)
     except (patsy.PatsyError, ValueError, TypeError) as error:

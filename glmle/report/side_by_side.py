@@ -10,7 +10,7 @@ import numpy as np
 
 from glmle.arrays import as_list
 from glmle.errors import DataError, check_choice, suggestion
-from glmle.inference.wald import check_alpha
+from glmle.inference.wald import check_alpha, respelt
 from glmle.report.table_columns import STATISTICS, Column, Entry, unquoted
 from glmle.report.text_table import TextTable, number
 
@@ -96,7 +96,10 @@ def table(
 
     entries = list(dict.fromkeys(entry for column in columns for entry in column.entries))
     as_shown = {name for entry in entries for name in (entry.name, entry.row)}
-    spelling = {name: name if name in as_shown else unquoted(str(name)) for name in (*keep, *drop, *labels)}
+    spelling = {
+        name: name if name in as_shown else respelt(unquoted(str(name)), map(str, as_shown))
+        for name in (*keep, *drop, *labels)
+    }
     keep, drop = [spelling[name] for name in keep], [spelling[name] for name in drop]
     labels = {spelling[name]: label for name, label in labels.items()}
     foot = _foot(columns, statistics, rows or {}, digits, labels)
