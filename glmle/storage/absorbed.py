@@ -12,6 +12,7 @@ from glmle.likelihood.absorbed.coordinates import WithEffects
 from glmle.optimize.absorbed.estimate import AbsorbedEstimate, Identification
 from glmle.optimize.absorbed.limit import LevelLimit
 from glmle.optimize.absorbed.separation import Direction
+from glmle.optimize.absorbed.witnesses import Witnesses
 from glmle.optimize.estimate import Estimate
 from glmle.storage.plain import triangle
 
@@ -50,8 +51,18 @@ def _describe_limit(limit: LevelLimit) -> dict[str, Any]:
         "priorities": limit.priorities,
         "direction": limit.carrier and limit.carrier._asdict(),
         "cells": limit.cells,
-        "anchors": limit.anchors,
+        "witnesses": limit.witnesses and vars(limit.witnesses),
     }
+
+
+def _read_witnesses(limit: dict[str, Any]) -> Witnesses | None:
+    if limit.get("anchors") is None:
+        return limit.get("witnesses") and Witnesses(**limit["witnesses"])
+    # An earlier file has the anchors' products alone, unsigned.
+    sides = np.sign(limit["priorities"])[:, None]
+    anchors = np.where(sides == 0, 0.0, sides * np.column_stack([sides, limit["anchors"]]))
+    anchors[np.isnan(anchors).any(axis=1)] = np.nan
+    return Witnesses(sides[:, 0], anchors, None)
 
 
 def with_effects(estimate: Estimate, saved: dict[str, Any], counts: tuple[int, ...]) -> AbsorbedEstimate:
@@ -64,6 +75,7 @@ def with_effects(estimate: Estimate, saved: dict[str, Any], counts: tuple[int, .
     if estimate.limit is not None:
         limit = effects["limit"]
         direction = limit["direction"] and Direction(**limit["direction"])
+        witnesses = _read_witnesses(limit)
         estimate.limit = LevelLimit(
             estimate.limit.null,
             estimate.limit.cone,
@@ -73,6 +85,6 @@ def with_effects(estimate: Estimate, saved: dict[str, Any], counts: tuple[int, .
             carrier=direction,
             loose=direction and known.loose,
             cells=limit["cells"].astype(np.int64),
-            anchors=limit.get("anchors"),
+            find_witnesses=lambda _: witnesses,
         )
     return AbsorbedEstimate.of(estimate, known, effects["with_aliased"])

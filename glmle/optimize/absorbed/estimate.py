@@ -15,10 +15,11 @@ from glmle.likelihood import Problem
 from glmle.likelihood.absorbed.coordinates import WithEffects
 from glmle.likelihood.absorbed.links import effects_rank, linked_sets
 from glmle.likelihood.absorbed.panel import Panel, by_level, in_rows, rows_of
-from glmle.optimize.absorbed.limit import moves_rows, unrelated_effects
-from glmle.optimize.absorbed.separation import NOTHING
+from glmle.optimize.absorbed.limit import LevelLimit, moves_rows, unrelated_effects
+from glmle.optimize.absorbed.separation import NOTHING, escapes
+from glmle.optimize.absorbed.witnesses import Witnesses
 from glmle.optimize.estimate import Estimate
-from glmle.optimize.limit import blend
+from glmle.optimize.limit import Term, blend
 from glmle.parallel import one_blas_thread
 
 
@@ -53,6 +54,12 @@ class Identification:
         """Which levels have a row that is not predicted perfectly."""
         return by_level(self.is_telling, rows_of(self.problem).designs[0].levels, self.problem.columns[0].levels) > 0
 
+    def witnesses_of(self, limit: LevelLimit) -> Witnesses:
+        certain = np.flatnonzero(~self.is_telling)
+        design, sides = rows_of(self.problem).take(certain).designs[0], escapes(self.problem)[certain]
+        products = limit.null_products([Term(design.load(), slice(0, design.width))])
+        return Witnesses.of(limit, self.loose, limit.priorities != 0, design.levels, limit.counts, products, sides)
+
 
 @dataclass(kw_only=True)
 class AbsorbedEstimate(Estimate):
@@ -86,5 +93,7 @@ class AbsorbedEstimate(Estimate):
                 moves = design.load().matvec(blend(self.alias_null[part]))
                 moves = moves if a else moves + in_rows(blend(self.alias_effects), levels, counts)
                 etas[a] = np.where(np.abs(moves) > 100 * NOTHING, np.nan, etas[a])
+        if isinstance(self.limit, LevelLimit):
+            etas[0] = self.limit.confirmed(etas[0], [Term(rows.designs[0].load(), self.coordinates.param_slices[0])])
         is_undetermined = np.isfinite(etas[0]) & moves_rows(self.identification.loose, levels, counts)
         return [np.where(is_undetermined, np.nan, etas[0]), *etas[1:]]

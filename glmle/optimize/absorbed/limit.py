@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from glmle.algebra import consecutive
 from glmle.arrays import Array, PerRow
 from glmle.likelihood.absorbed.panel import in_rows
-from glmle.optimize.absorbed.separation import NOTHING, Direction
+from glmle.optimize.absorbed.separation import UNMOVED, Direction, without_rounding
+from glmle.optimize.absorbed.witnesses import Witnesses
 from glmle.optimize.limit import Limit, Term
 
 
@@ -26,18 +28,20 @@ class LevelLimit(Limit):
     loose: Array | None
     # The `cell_keys` of the fitted rows that effects carry away, though their levels alone do not say which way.
     cells: Array
-    # If coefficients are infinite too: for each perfect level, the products with `null` of the fitted row that they
-    # favour least. The level's effect need only outrun that row. NaN where no one row is the least favoured.
-    anchors: Array | None = None
+    # A fit and its own rows seldom need the witnesses, so they are found on first use. An early saved fit has none.
+    find_witnesses: Callable[[LevelLimit], Witnesses | None]
+
+    @cached_property
+    def witnesses(self) -> Witnesses | None:
+        return self.find_witnesses(self)
 
     def of_rows(self, terms: Sequence[Term]) -> PerRow:
+        """The limits of rows whose combinations of levels were fitted. Any others must be `confirmed`."""
         levels = terms[0].block.levels
         if not levels:
             return super().of_rows(terms)
-        limits, opposed = np.zeros(len(levels[0])), np.zeros(0, dtype=np.intp)
-        if self.null[terms[0].positions].any():
-            products = self._null_products(terms)
-            limits, opposed = self._limits_of(products), self._opposed(levels, products)
+        moves_coefficients = self.null[terms[0].positions].any()
+        limits = self.values(self.null_products(terms)) if moves_coefficients else np.zeros(len(levels[0]))
         if self.carrier is not None:
             coefficients = np.pad(self.carrier.coefficients, (0, len(self.null) - len(self.carrier.coefficients)))
             moves = in_rows(self.carrier.effects, levels, self.counts) + _products(terms, coefficients[:, None])[:, 0]
@@ -46,41 +50,21 @@ class LevelLimit(Limit):
         limits = np.where((highest > 0) | (lowest < 0), (highest + lowest) * np.inf, limits)
         doubtful = np.flatnonzero(self.is_doubtful(levels))
         limits[doubtful[~np.isin(cell_keys([codes[doubtful] for codes in levels]), self.cells)]] = np.nan
-        limits[opposed] = np.nan
+        return self.confirmed(limits, terms) if moves_coefficients else limits
+
+    def confirmed(self, limits: Array, terms: Sequence[Term]) -> Array:
+        """With NaN in place of each infinity that the fitted rows do not force."""
+        rows = np.flatnonzero(np.isinf(limits))
+        if not len(rows) or self.witnesses is None:
+            return limits
+        levels, products = [codes[rows] for codes in terms[0].block.levels], self.null_products(terms)[rows]
+        limits = limits.copy()
+        limits[rows[~self.witnesses.force(self, levels, self.counts, products, np.sign(limits[rows]))]] = np.nan
         return limits
 
-    def set_anchors(self, terms: Sequence[Term]) -> None:
-        """Find `anchors`, given the fitted rows that are predicted perfectly."""
-        levels, products = terms[0].block.levels, self._null_products(terms)
-        rows, perfect = self._in_one_perfect_level(levels)
-        favour = np.sign(self.priorities[perfect]) * (products[rows] @ self.mixture if len(self.cone) else 0.0)
-        order = np.argsort(favour, kind="stable")
-        anchored, firsts = np.unique(perfect[order], return_index=True)
-        self.anchors = np.full(self.effects.shape, np.nan)
-        self.anchors[anchored] = products[rows[order[firsts]]]
-        self.anchors[perfect[np.isin(rows, self._opposed(levels, products))]] = np.nan
-
-    def _null_products(self, terms: Sequence[Term]) -> Array:
-        return in_rows(self.effects, terms[0].block.levels, self.counts) + _products(terms, self.null)
-
-    def _limits_of(self, products: Array) -> Array:
-        return self.values(np.where(np.abs(products) > NOTHING, products, 0.0))
-
-    def _in_one_perfect_level(self, levels: Sequence[Array]) -> tuple[Array, Array]:
-        """The rows that have just one level that is predicted perfectly, and its place among the effects."""
-        places = np.column_stack([part.start + codes for codes, part in zip(levels, consecutive(self.counts))])
-        is_perfect = self.priorities[places] != 0
-        rows = np.flatnonzero(is_perfect.sum(axis=1) == 1)
-        return rows, places[rows][is_perfect[rows]]
-
-    def _opposed(self, levels: Sequence[Array], products: Array) -> Array:
-        """The rows that infinite coefficients may pull against their level's infinite effect, beyond its anchor."""
-        if self.anchors is None:
-            return np.zeros(0, dtype=np.intp)
-        rows, perfect = self._in_one_perfect_level(levels)
-        anchors = self.anchors[perfect]
-        is_helped = self._limits_of(products[rows] - anchors) * self.priorities[perfect] >= 0
-        return rows[~is_helped & ~np.isnan(anchors[:, 0])]
+    def null_products(self, terms: Sequence[Term]) -> Array:
+        """Each row's product with each column of `null` and the effects that go with it."""
+        return without_rounding(in_rows(self.effects, terms[0].block.levels, self.counts) + _products(terms, self.null))
 
     def _extremes(self, levels: Sequence[Array]) -> tuple[Array, Array]:
         each = [self.priorities[part].take(codes) for codes, part in zip(levels, consecutive(self.counts))]
@@ -104,7 +88,7 @@ def _products(terms: Sequence[Term], vectors: Array) -> Array:
 
 def moves_rows(loose: Array, levels: Sequence[Array], counts: Sequence[int]) -> Array:
     """Which rows are moved by the unseen part of `unrelated_effects`."""
-    return np.abs(in_rows(loose, levels, counts)) > 1e-9
+    return np.abs(in_rows(loose, levels, counts)) > UNMOVED
 
 
 def unrelated_effects(size: int) -> Array:

@@ -23,6 +23,12 @@ from glmle.optimize.limit import distinct_rays
 NEAR = 1e-3
 # A null vector's terms sum to about 1 in size, and a product with a row below this is the error of solving for them.
 NOTHING = 1e-10
+# A row's sum of undetermined effects, which are of about unit size, is likewise zero below this.
+UNMOVED = 1e-9
+
+
+def without_rounding(products: Array) -> Array:
+    return np.where(np.abs(products) <= NOTHING, 0.0, products)
 
 
 class Direction(NamedTuple):

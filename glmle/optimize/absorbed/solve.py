@@ -18,7 +18,7 @@ from glmle.optimize.absorbed.estimate import AbsorbedEstimate, Identification
 from glmle.optimize.absorbed.limit import LevelLimit, cell_keys
 from glmle.optimize.absorbed.separation import Direction, cone_of, perfect_levels
 from glmle.optimize.estimate import Estimate
-from glmle.optimize.limit import Limit, Term
+from glmle.optimize.limit import Limit
 from glmle.optimize.request import Request
 
 
@@ -116,12 +116,10 @@ def _limit(
         carrier=direction,
         loose=None if direction is None else identification.loose,
         cells=np.zeros(0, dtype=np.int64),
+        find_witnesses=identification.witnesses_of,
     )
     certain = np.flatnonzero(~identification.is_telling)
     levels = [codes[certain] for codes in rows_of(problem).designs[0].levels]
     doubtful = limit.is_doubtful(levels)
     limit.cells = np.unique(cell_keys([codes[doubtful] for codes in levels]))
-    if own.null.size and priorities.any():
-        design = rows_of(problem).take(certain).designs[0]
-        limit.set_anchors([Term(design.load(), slice(0, design.width))])
     return limit
