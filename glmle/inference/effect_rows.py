@@ -19,7 +19,7 @@ from glmle.design.rows import BLOCK_ROWS, Rows, add_up, block_slices
 from glmle.distributions.derivatives import Derivatives
 from glmle.errors import DataError
 from glmle.inference.lattice import onto_lattice
-from glmle.inference.movement import MovableBlock, Moved, MovingTerms
+from glmle.inference.movement import MovableBlock, Moved, MovingTerms, slopes_of
 from glmle.inference.prediction import Quantity
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.limit import Term
@@ -161,18 +161,20 @@ class _BlockTotals:
         return line
 
     def _slope(self, terms: MovingTerms) -> Array:
-        back, front, run = self.block.either_side(terms)
-        per_run = self._rate(terms) / run
-        slopes = {a: (front.etas[a] - back.etas[a]) * per_run for a in range(len(self.slices))}
-        total, gradients = self._along({a: slope for a, slope in slopes.items() if np.any(slope)})
-        for a, moving in enumerate(terms.positions):
-            weights = self.block.weighted(self.here.score[a] * per_run)
-            gradients[a][moving] += front.designs[a].rmatvec(weights) - back.designs[a].rmatvec(weights)
-        line = self._line(total, gradients)
-        if terms.settings:
-            before, after = (self._derivatives(self.block.etas, self.summands, each.setting) for each in (back, front))
-            line += self._total((after - before) * per_run)
-        return line
+        differences, rate = self.block.differences(terms), self._rate(terms)
+        slopes = enumerate(slopes_of(differences))
+        total, gradients = self._along({a: slope * rate for a, slope in slopes if np.any(slope)})
+        through_settings = self._line(0.0, [])
+        for difference in differences:
+            back, front, run = difference
+            for a, moving in enumerate(terms.positions):
+                if len(moving):
+                    weights = self.block.weighted(self.here.score[a] * rate / run)
+                    gradients[a][moving] += difference.in_design(a).rmatvec(weights)
+            if terms.settings:
+                before, after = (self._derivatives(self.block.etas, self.summands, at.setting) for at in (back, front))
+                through_settings += self._total((after - before) * (rate / run))
+        return self._line(total, gradients) + through_settings
 
     def _at_levels(self, terms: MovingTerms) -> list[Array]:
         own = self.block.moved(terms)

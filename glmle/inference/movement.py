@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ RELATIVE_STEP = 3e-5
 # How far slopes at a step and at three times that step differ, as a share of their size.
 SETTLED, USABLE = 1e-6, 5e-3
 SHORTENING, MOST_SHORTENINGS = 30, 8
+# The changes over one to four equal steps, each divided by so many steps, add up to the exact slope of a quartic.
+QUARTIC_RUNS = (1 / 4, -1 / 3, 3 / 4, -4)
 
 
 @dataclass
@@ -98,6 +101,20 @@ class Moved(NamedTuple):
     designs: list[Block]
     etas: list[PerRow]
     setting: dict[str, PerRow]
+
+
+class Difference(NamedTuple):
+    """The rows at two values of a variable. A slope is the sum of some of these changes, each over its `run`."""
+
+    back: Moved
+    front: Moved
+    run: PerRow
+
+    def in_design(self, predictor: int) -> Block:
+        """How the moving columns change. Taken row by row, it keeps digits that the columns' totals would lose."""
+        back, front = self.back.designs[predictor], self.front.designs[predictor]
+        coded = [to._replace(multiplier=to.times(1.0) - of.times(1.0)) for of, to in zip(back.coded, front.coded)]
+        return Block(front.size, front.width, front.stack - back.stack, front.positions, coded)
 
 
 class MovableBlock:
@@ -176,8 +193,8 @@ class MovableBlock:
     def _moving_betas(self, terms: MovingTerms) -> list[Array]:
         return [beta[moving] for beta, moving in zip(self.betas, terms.positions)]
 
-    def either_side(self, terms: MovingTerms) -> tuple[Moved, Moved, PerRow]:
-        """The rows just below and just above a numeric variable's values, and the distance between the two."""
+    def differences(self, terms: MovingTerms) -> list[Difference]:
+        """What gives the slope in a numeric variable: as a rule, the rows just below and just above its values."""
         x = self.variable(terms)
         lowest, highest = np.fmin.reduce(x, initial=terms.extent[0]), np.fmax.reduce(x, initial=terms.extent[1])
         width = (highest - lowest) / 4 or abs(highest) or 1.0
@@ -186,19 +203,26 @@ class MovableBlock:
         # A variable that is never negative may be under a log or a root.
         steps = RELATIVE_STEP * (np.where(x > 0, np.minimum(x, width), width) if lowest >= 0 else width)
 
-        def sides(steps: PerRow) -> tuple[Moved, Moved, PerRow]:
+        def sides(steps: PerRow) -> list[Difference]:
             # A formula need not hold beyond the data. A step to one side is less exact, so it is shorter.
             steps = np.where((x - steps < lowest) | (x + steps > highest), steps / 100, steps)
             behind, ahead = np.maximum(x - steps, lowest), np.minimum(x + steps, highest)
             # A row that was fitted without the variable does not depend on it, over any distance.
             run = np.where(np.isnan(x), np.nanmean(steps), ahead - behind)
-            return self.moved(terms, behind), self.moved(terms, ahead), self.shown(run)
+            return [Difference(self.moved(terms, behind), self.moved(terms, ahead), self.shown(run))]
 
         best, least_doubt = None, np.inf
-        for _ in range(MOST_SHORTENINGS):
+        for shortenings in range(MOST_SHORTENINGS):
             near = sides(steps)
             doubts = _disagreement(near, sides(3 * steps))
             doubt = float(np.mean(doubts))
+            if not shortenings and (rounding := _rounding(*near)) > max(doubt / 1e3, SETTLED / 100):
+                # The powers of a year all but cancel. Their slope needs longer steps, even if two short ones agree.
+                inward = np.where(x - lowest > highest - x, -width, width)
+                with suppress(DataError):
+                    long, shorter = (self._long_steps(terms, x, inward / parts) for parts in (2.5, 6))
+                    if np.mean(_disagreement(long, shorter)) < min(max(doubt, rounding), USABLE):
+                        return long
             if least_doubt < USABLE and not doubt < least_doubt / 3:
                 break
             best, least_doubt = near, doubt
@@ -213,10 +237,29 @@ class MovableBlock:
             )
         return best
 
+    def _long_steps(self, terms: MovingTerms, x: Array, steps: Array) -> list[Difference]:
+        here = self.moved(terms, x)
+        return [
+            Difference(here, self.moved(terms, x + count * steps), self.shown(run * steps))
+            for count, run in enumerate(QUARTIC_RUNS, 1)
+        ]
 
-def _disagreement(near: tuple[Moved, Moved, PerRow], far: tuple[Moved, Moved, PerRow]) -> PerRow:
-    """How far each row's slopes differ between two steps, as a share of the mean slope."""
-    fine, coarse = (
-        [(ahead - behind) / run for behind, ahead in zip(back.etas, front.etas)] for back, front, run in (near, far)
+
+def slopes_of(differences: list[Difference]) -> list[PerRow]:
+    """Each predictor's slope."""
+    each = (
+        [(ahead - behind) / run for behind, ahead in zip(back.etas, front.etas)] for back, front, run in differences
     )
-    return sum(np.abs(a - b) / (np.mean(np.abs(a)) + 1e-300) for a, b in zip(fine, coarse))
+    return [sum(shares) for shares in zip(*each)]
+
+
+def _rounding(difference: Difference) -> float:
+    """About how much of the mean slope is rounding error."""
+    errors = [np.mean(np.spacing(np.abs(eta)) / difference.run) for eta in difference.front.etas]
+    slopes = [np.mean(np.abs(slope)) for slope in slopes_of([difference])]
+    return sum(error / (slope + 1e-300) for error, slope in zip(errors, slopes))
+
+
+def _disagreement(near: list[Difference], far: list[Difference]) -> PerRow:
+    """How far each row's slopes differ between two steps, as a share of the mean slope."""
+    return sum(np.abs(a - b) / (np.mean(np.abs(a)) + 1e-300) for a, b in zip(slopes_of(near), slopes_of(far)))
