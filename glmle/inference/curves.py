@@ -22,17 +22,22 @@ def weights_of(rows: Rows) -> Array:
     return for_each_row(rows.weighted(1.0), rows.size)
 
 
+def counts_of(rows: Rows) -> Array:
+    return for_each_row(1.0 if rows.counts is None else rows.counts, rows.size)
+
+
 def etas_of(fit: Fit, rows: Rows) -> list[PerRow]:
     return fit.estimate.etas(fit.spec.distribution, rows, fit.estimate.coordinates.load(rows), fitted=True)
 
 
-def quantile_bins(x: Array, count: int) -> Array:
+def quantile_bins(x: Array, count: int, occurrences: Array | None = None) -> Array:
     """Number the rows by up to `count` bins of about equal size. Equal values share a bin."""
-    values, which, sizes = np.unique(x, return_inverse=True, return_counts=True)
+    values, which = np.unique(x, return_inverse=True)
+    sizes = np.bincount(which, occurrences)
     if len(values) <= count:
         return which
     middles = np.cumsum(sizes) - sizes / 2
-    return np.unique((middles * count / len(x)).astype(int), return_inverse=True)[1][which]
+    return np.unique((middles * count / sizes.sum()).astype(int), return_inverse=True)[1][which]
 
 
 def representative(fit: Fit, part: Part) -> Part:
@@ -64,6 +69,14 @@ def hazard(fit: Fit, part: Part, times: Array) -> Array:
         return (log_survival(fit, part, times - step) - log_survival(fit, part, times + step)) / (2 * step)
 
 
+def _quantiles_of_repeated(values: Array, counts: Array, shares: Array) -> Array:
+    """The quantiles of `np.repeat(values, counts)`, which may be too long to build."""
+    order = np.argsort(values)
+    ends = np.cumsum(counts[order])
+    first_and_last_ranks = np.column_stack([ends - counts[order], ends - 1]).ravel()
+    return np.interp(shares * (ends[-1] - 1), first_and_last_ranks, np.repeat(values[order], 2))
+
+
 class FollowUp(NamedTuple):
     """Rows that are exact or censored on the right."""
 
@@ -71,6 +84,7 @@ class FollowUp(NamedTuple):
     times: Array
     died: Array
     weights: Array
+    counts: Array
 
     @classmethod
     def of(cls, rows: Rows) -> FollowUp | None:
@@ -79,7 +93,7 @@ class FollowUp(NamedTuple):
         if "truncate_right" in rows.response or np.any((lower < upper) & (upper < np.inf)):
             return None
         entries = for_each_row(rows.response.get("truncate_left", -np.inf), rows.size)
-        return cls(entries, lower, lower == upper, weights_of(rows))
+        return cls(entries, lower, lower == upper, weights_of(rows), counts_of(rows))
 
     def kaplan_meier(self) -> tuple[Array, Array]:
         """statsmodels' estimator cannot take weights together with delayed entry."""
@@ -95,9 +109,9 @@ class FollowUp(NamedTuple):
 
     def rates(self, start: float) -> tuple[Array, Array]:
         """The edges of periods with about as many events each, and each period's events per unit of time at risk."""
-        events = self.times[self.died]
-        shares = np.linspace(0, 1, min(len(events) // 40, 10) + 1)[1:-1]
-        inner = np.quantile(events, shares) if len(shares) else shares
+        events, counts = self.times[self.died], self.counts[self.died]
+        shares = np.linspace(0, 1, min(int(counts.sum()) // 40, 10) + 1)[1:-1]
+        inner = _quantiles_of_repeated(events, counts, shares) if len(shares) else shares
         edges = np.unique([start, *inner, self.times.max()])
         periods = np.clip(np.searchsorted(edges, events) - 1, 0, None)
         exposure = np.diff(
@@ -108,7 +122,7 @@ class FollowUp(NamedTuple):
 
 def calibration(rows: Rows, predicted: Array, observed: Array, bins: int) -> tuple[Array, Array, Array]:
     """For each bin of predicted probabilities: their mean, the observed share, and the effective sample size."""
-    codes, trials = quantile_bins(predicted, bins), rows.response.get("size", 1.0)
+    codes, trials = quantile_bins(predicted, bins, counts_of(rows)), rows.response.get("size", 1.0)
     weights = weights_of(rows) * trials
     totals = np.bincount(codes, weights)
     squares = np.bincount(codes, weights**2 / trials / (1 if rows.counts is None else rows.counts))
