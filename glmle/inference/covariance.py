@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from glmle.inference.absorbed.sweep import swept
 from glmle.inference.bootstrap import bootstrap
 from glmle.inference.clusters import cluster_meat
 from glmle.inference.fit import Fit
-from glmle.inference.groups import named_columns
+from glmle.inference.groups import LABEL_OPTIONS, named_columns
 from glmle.inference.information import information_of
 from glmle.inference.sandwich import Meat, newey_west_meat, row_meat
 from glmle.inference.survey import survey_meat
@@ -191,8 +192,10 @@ def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) ->
     if found.kind not in MODEL_BASED:
         # Only one triangle is saved, and a loaded fit is to give the same digits.
         found.matrix = (found.matrix + found.matrix.T) / 2
-    found.options = options
-    for option in filter(options.__contains__, ("groups", "strata", "fpc")):
+    found.options = dict(options)
+    for option in filter(options.__contains__, LABEL_OPTIONS):
+        # They are read again, as by update(), when the user's array may have changed.
+        found.options[option] = deepcopy(options[option])
         found.columns += named_columns(fit.spec.dataset, options[option])
     return found
 

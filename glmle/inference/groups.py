@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,8 @@ from glmle.errors import DataError
 
 # Each further way doubles the number of passes over the rows.
 MOST_WAYS = 4
+# The options of a covariance that have a value for each row.
+LABEL_OPTIONS = ("groups", "strata", "fpc")
 
 
 @dataclass
@@ -122,6 +125,22 @@ def _given(dataset: Dataset, labels: Any, option: str, all_rows: bool) -> Given:
     if by_index or (np.ndim(labels) and len(labels) == used.size):
         return Given(option, used.aligned(option, labels), of_all_rows=False)
     return Given(option, dataset.of_fitted_rows(option, labels), of_all_rows=False)
+
+
+def _given_arrays(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The labels among a covariance's options that are not read from the data, each with its option's name."""
+    ways = [(name, way) for name in LABEL_OPTIONS for way in _ways(options.get(name))]
+    return [(name, way) for name, way in ways if np.ndim(way)]
+
+
+def require_labels_for(new: Dataset, old: Dataset, options: Mapping[str, Any], same_data: bool) -> None:
+    """Refuse to carry a covariance's arrays over to rows that they do not label."""
+    for name, labels in _given_arrays(options):
+        if not same_data:
+            raise DataError(f"{name} was given as an array, so pass cov_kwds= for the new data too.")
+        by_index = isinstance(labels, pd.Series) and labels.index.is_unique
+        if not by_index and len(labels) < len(old.fitted) and not np.array_equal(old.fitted, new.fitted):
+            raise DataError(f"{name} labels only the rows of the earlier fit, so pass cov_kwds= for the new rows.")
 
 
 def named_columns(dataset: Dataset, given: Any) -> list[str]:

@@ -42,7 +42,7 @@ def restated(
     if keeps_response and data is None:
         # Which level is success, for one, stays as it was decided.
         stated |= {name: value for name, value in dataset.outcome.decisions().items() if name in model._settings}
-    stated = _still_applying(stated, model.settings, options or {}) | dict(options or {})
+    stated = _still_applying(stated, model, options or {}) | dict(options or {})
 
     inputs = _inputs_like(dataset, data, scope)
     inputs.terms_instead = dict(terms or {})
@@ -74,9 +74,12 @@ def restated(
     return twin
 
 
-def _still_applying(stated: dict[str, Any], settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    changed = {name for name in BELONGS_TO.values() if name in changes and changes[name] != settings.get(name)}
+def _still_applying(stated: dict[str, Any], model: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+    changed = {name for name in BELONGS_TO.values() if name in changes and changes[name] != model.settings.get(name)}
     lapsed = {name for name, owner in BELONGS_TO.items() if owner in changed}
+    other_name_of_weights = "var_weights" if "var_weights" in model._row_wise else "sampling_weights"
+    if other_name_of_weights in changes:
+        lapsed.add("weights")
     if stated.get("success") is True:
         # It goes without saying, and a family that is not binomial would refuse it.
         lapsed.add("success")

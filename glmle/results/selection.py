@@ -12,6 +12,7 @@ from glmle.errors import DataError, check_choice
 from glmle.inference import choice, normal_error, ratio_tests
 from glmle.inference.absorbed.bias import BIAS_CORRECTED
 from glmle.inference.covariance import default_use_t, is_default
+from glmle.inference.groups import require_labels_for
 from glmle.inference.vuong import vuong as vuong_test
 from glmle.results.core import Estimates
 
@@ -188,9 +189,9 @@ class Selection(Estimates):
         restater = self._restater(eval_env)
         text, options = restater.updated(formula).text, restater.updated_options(options)
         model = self.model._restated(text, restater.scope, data=data, options=options, same_rows=same_rows)
-        return self._fitted_alike(model, how)
+        return self._fitted_alike(model, how, same_data=data is None)
 
-    def _fitted_alike(self, model: Any, changes: dict[str, Any]) -> Self:
+    def _fitted_alike(self, model: Any, changes: dict[str, Any], same_data: bool = True) -> Self:
         estimate, covariance = self._fit.estimate, self._uncertainty.covariance
         how: dict[str, Any] = {"penalty": None if estimate.penalty is None else "firth"}
         if estimate.method == "irls":
@@ -201,6 +202,8 @@ class Selection(Estimates):
         if "cov_type" not in changes and not is_default(self._fit, self.model._information, covariance):
             if covariance.options is None and "cov_kwds" not in changes:
                 raise DataError(f"The saved fit lacks the options of cov_type={covariance.kind!r}; pass cov_kwds=.")
+            if "cov_kwds" not in changes:
+                require_labels_for(model._spec.dataset, self._fit.spec.dataset, covariance.options or {}, same_data)
             how |= {"cov_type": covariance.kind, "cov_kwds": covariance.options}
         fitted = model.fit(**how | changes)
         return fitted.bias_corrected() if estimate.method == BIAS_CORRECTED and model._spec.absorbed else fitted
