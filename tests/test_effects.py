@@ -186,3 +186,11 @@ def test_new_rows_are_checked(data):
     assert len(fit.predict(data.head(0), offset=0)) == 0
     assert fit.predict(data.head(2).assign(x=np.nan), offset=0).isna().all()
     pd.testing.assert_series_equal(fit.predict(data, offset="o"), fit.fittedvalues)
+
+
+def test_a_factor_made_from_a_variable_is_taken_at_that_variables_mean(data):
+    fit = build("probit", data, "x + I(x > 0)").fit()
+
+    at_mean, stated = fit.get_margeff(at="mean"), fit.get_margeff(at={"x": data.x.mean()})
+
+    assert_allclose(at_mean.margeff["x"], stated.margeff["x"])

@@ -188,8 +188,14 @@ class Predictions:
     def _as_indicator(self, effect: Effect) -> Effect:
         if effect.levels is not None or self.few_values(effect, 2) != [0, 1]:
             return effect
-        readers = [key for key in self.keys if effect.column in self.recipe.variables[key].expression.columns.values()]
-        return replace(effect, levels=[0, 1], keys=readers or effect.keys)
+        return replace(effect, levels=[0, 1], keys=self._readers(effect) or effect.keys)
+
+    def _readers(self, effect: Effect) -> list[str]:
+        """The keys that read a variable's column, including any factor that is made from it."""
+        return [key for key in self.keys if effect.column in self.recipe.variables[key].expression.columns.values()]
+
+    def _is_linear(self, effect: Effect) -> bool:
+        return len(self._readers(effect)) == 1 and MovingTerms.of(self.recipe, effect, self.sample).linear
 
     def _average(self, moving: list[MovingTerms], at: Any, levels: Mapping[str, Any], method: str = "dydx") -> Averages:
         if not isinstance(at, Mapping):
@@ -248,7 +254,9 @@ class Predictions:
         if len({*names}) < len(names):
             raise DataError(f"{', '.join(values)} set one variable twice.")
         terms = {target.name: target for target in targets if target.column is None}
-        centred = [effect for effect in self.effects if at_means and effect.levels is None and effect.column]
+        numeric = [effect for effect in self.effects if at_means and effect.levels is None and effect.column]
+        # The design's columns are averaged anyway, which is all that a variable that enters linearly needs.
+        centred = [effect for effect in numeric if not self._is_linear(effect)]
         averagings = [Averaging(self.recipe, estimate, q, moving, at_means, method) for q in self.quantities]
         fitted, recipe, keys, over, given = self.fit.spec.dataset.recipe, self.recipe, self.keys, self.over, self.given
 
