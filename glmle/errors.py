@@ -11,6 +11,10 @@ class DataError(ValueError):
     """The data or an option cannot be used as given. The message names the column and the cause."""
 
 
+class MissingColumnError(DataError):
+    """A formula or an option names a column that the data lack."""
+
+
 class NotFiniteError(DataError):
     """The log-likelihood is not finite where the fit has to start."""
 

@@ -12,7 +12,8 @@ from catalogue import assert_same_fit
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glmle
-from glmle.design.expression import Expression, Unavailable
+from glmle.design.binding import bind
+from glmle.design.expression import Unavailable
 from glmle.design.table import Table
 from glmle.design.values import as_numbers
 from glmle.storage.format1_expressions import upgrade_expression
@@ -23,7 +24,7 @@ GLM = glmle.GLM.from_formula
 
 def values_of(text, data):
     table = Table.of(data)
-    return Expression.bind(text, table, {}).evaluate(table, learn=True)
+    return bind(text, table, {}).evaluate(table, learn=True)
 
 
 def numbers_of(text, data):

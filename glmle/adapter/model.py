@@ -46,7 +46,7 @@ class ModelAdapter(GenericLikelihoodModel):
     @property
     def freq_weights(self) -> Array:
         """How many times each fitted row occurs. As in statsmodels, a model without them has no such attribute."""
-        if not self._spec.has_rows_in_memory or (counts := self._spec.dataset.only_part("").rows.counts) is None:
+        if not self._spec.has_rows_in_memory or (counts := self._spec.dataset.only_part().rows.counts) is None:
             raise AttributeError("Only a model with frequency weights, and its rows in memory, has freq_weights.")
         return counts.copy()
 

@@ -14,6 +14,7 @@ from glmle.arrays import Array
 from glmle.design.expression import Expression
 from glmle.design.layout import Layout
 from glmle.design.reading import Variable
+from glmle.design.recipe import is_option, option_key
 from glmle.design.table import Table
 from glmle.errors import DataError
 from glmle.inference.fit import Specification
@@ -38,14 +39,14 @@ class Template:
         spec = self.model._spec
         recipe = spec.dataset.recipe
         further = [each for each in spec.equations if each.layout is not spec.equations[0].layout]
-        by_row = [key for key in recipe.variables if key.endswith("=") and key not in recipe.response]
+        by_row = [key for key in recipe.variables if is_option(key) and key not in recipe.response]
         if by_row or not all(equation.is_constant for equation in further):
             raise DataError(
                 "statsmodels resamples only the response and the design, and this model also has weights, offsets, "
                 "censoring or a further formula. Use method='parametric'."
             )
         # The response is now in numbers, so what named its labels no longer applies.
-        options = self.model._stated_options(lambda name: recipe.constants.get(f"{name}="))
+        options = self.model._stated_options(lambda name: recipe.constants.get(option_key(name)))
         return {name: value for name, value in options.items() if name not in spec.dataset.outcome.decisions()}
 
 
@@ -99,7 +100,7 @@ def law_of(model: Any, params: Array, dispersion: float, exog: Any) -> Any:
     if (frozen := distribution.frozen(etas, dispersion)) is not None:
         return frozen
     censoring = [name for name in ("event", "left", "right", "truncate_left", "truncate_right") if recipe.has(name)]
-    limits = {name: recipe.constants.get(f"{name}=") for name in censoring if name in ("left", "right")}
+    limits = {name: recipe.constants.get(option_key(name)) for name in censoring if name in ("left", "right")}
     if "quantile" not in distribution.quantities or len(limits) < len(censoring) or None in limits.values():
         raise DataError(f"A {model.title} model like this one does not say how to draw a response for each row.")
     return Draws(model, params, exog, (limits.get("left", -np.inf), limits.get("right", np.inf)))

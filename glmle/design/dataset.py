@@ -1,89 +1,35 @@
-"""A model's data, from the user's frame to rows of numbers, in memory or on partitions alike."""
+"""A model's data: the user's frame with the recipe that reads it, in memory or on partitions alike."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from glmle.arrays import Array, PerRow
+from glmle.arrays import Array
 from glmle.design.grouped import in_groups, require_whole_groups
-from glmle.design.inspection import inspect_columns
-from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
+from glmle.design.outcome import Outcome
 from glmle.design.partitions import Partitions
-from glmle.design.probes import CHANGED, Probe, agree, checksum, fitted_probe, made_up_probe, own_code
+from glmle.design.probes import CHANGED, Probe, agree, checksum, fitted_probe, own_code
 from glmle.design.reading import Reading, finish
-from glmle.design.recipe import Recipe, Seen, option_key
-from glmle.design.rows import Rows, Sample, add_up
+from glmle.design.recipe import COUNTS, SAMPLING, WEIGHTS, Recipe
+from glmle.design.rows import Rows, Sample
 from glmle.design.table import Table
 from glmle.design.values import Values, take_values
-from glmle.design.watch import fingerprint, require_known
 from glmle.errors import DataError
 
-WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
-# Where `weights` are prior weights, the sampling weights have an option of their own.
-SAMPLING = option_key("sampling_weights")
 ONLY_SAVED_COLUMNS = "A saved fit has only the columns that it read, and save(keep=)'s."
 
 
-@dataclass
-class Outcome:
-    """How a model reads its response. Each family of models has its own."""
-
-    # Whether `weights` divide the variance, as in a GLM, instead of being sampling weights.
-    prior_weights: bool = False
-    # Whether its groups are conditioned on, and so have no random intercept.
-    is_conditional = False
-
-    def usable(self, reading: Reading, keys: Sequence[str]) -> Reading:
-        """Without the rows that say nothing."""
-        return reading
-
-    def survey(self, reading: Reading, keys: Sequence[str]) -> Any:
-        """What `settle` needs to know of one partition."""
-
-    def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
-        """Make the decisions that depend on all the rows."""
-
-    def review_dropped(self, dataset: Dataset) -> None:
-        """Say so if dropping the incomplete rows has changed what kind of sample this is."""
-
-    def decisions(self) -> dict[str, Any]:
-        """What `settle` decided, as plain data under the names that a saved fit has for it."""
-        return {}
-
-    def adopt(self, decisions: dict[str, Any]) -> None:
-        """Take back its `decisions`, in place of settling."""
-
-    def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
-        """The columns of each equation, given those of each formula."""
-        return layouts
-
-    def predictor_layouts(self, layouts: list[Layout]) -> list[Layout]:
-        """The columns of each of the distribution's predictors, given those of each equation."""
-        return layouts
-
-    def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
-        """The columns that the distribution reads, once they are known to be valid."""
-        raise NotImplementedError
-
-    def tally(self, rows: Rows) -> dict[str, PerRow]:
-        """A mask for each kind of row that the summary counts."""
-        return {}
-
-    def notes(self, name: str) -> list[str]:
-        """What a reader must know about the response."""
-        return []
-
-
 class Part(NamedTuple):
+    """One partition's usable rows, as they were read and as numbers."""
+
     reading: Reading
     rows: Rows
 
@@ -95,15 +41,6 @@ class Extract(NamedTuple):
     fitted: Array
     # The variables that looked at other rows, or at anything else that may be gone.
     values: dict[str, Values]
-
-
-class _Survey(NamedTuple):
-    size: int
-    incomplete: int
-    weightless: int
-    gaps: dict[str, int]
-    seen: dict[str, Seen | None]
-    outcome: Any
 
 
 @dataclass
@@ -160,76 +97,15 @@ class Dataset:
         watch = self.source.watch if isinstance(self.source, Table) else None
         return nullcontext() if watch is None else watch.one_check()
 
-    def learn(self, terms: Sequence[tuple[tuple[str, ...], ...]], scope: Any) -> None:
-        """Find the levels and transforms, lay out these predictors' terms, and check every row."""
-        tables = self.tables()
-        # The columns were read a moment ago.
-        check, tables.check = tables.check, None
-        if not self.in_memory:
-            self.recipe.learn_transforms(tables)
-        inspect_columns(self.recipe, tables, None if self.in_memory else self.source.dtypes)
-        self._learn(tables, terms, scope)
-        if self.incomplete:
-            self.outcome.review_dropped(self)
-        self.parts.check = check
-
-    def _learn(self, tables: Partitions[Table], terms: Sequence[tuple[tuple[str, ...], ...]], scope: Any) -> None:
-        recipe, outcome, local = self.recipe, self.outcome, self.in_memory
-        readings = tables.map(_reader(recipe, outcome, learn=local))
-        surveyed = [*recipe.response, *(name for each in terms for term in each for name in term)]
-
-        def survey(reading: Reading) -> _Survey:
-            size = reading.table.size
-            if not local:
-                recipe.require_row_wise(reading.table, "on Dask")
-            seen = {key: recipe.seen(reading, key) for key in dict.fromkeys(surveyed) if size}
-            facts = outcome.survey(reading, recipe.response) if size else None
-            return _Survey(size, reading.incomplete, reading.weightless, reading.gaps, seen, facts)
-
-        surveys = readings.collect(survey)
-        self.size, self.incomplete, self.weightless = add_up(each[:3] for each in surveys)
-        if self.incomplete and (gaps := sum((Counter(each.gaps) for each in surveys), Counter())):
-            ((name, count),) = gaps.most_common(1)
-            self.worst_gap = f"{name} is missing in {count} of {self.size + self.incomplete + self.weightless} rows"
-        if not self.size:
-            cause = self.worst_gap or (
-                "every row has a weight of zero" if self.weightless else "the data or subset are empty"
-            )
-            raise DataError(f"There are no rows to fit: {cause}.")
-        surveys = [each for each in surveys if each.size]
-        views = {key: [view for each in surveys if (view := each.seen[key])] for key in surveys[0].seen}
-        seen = {key: Seen.merged(key, each) for key, each in views.items() if each}
-        outcome.settle(recipe, seen, [each.outcome for each in surveys])
-        recipe.lay_out(terms, seen, scope)
-        if recipe.absorbed:
-            for factor in recipe.absorbed:
-                readings.collect(factor.learn)
-            recipe.absorb()
-        recipe.layouts = outcome.predictor_layouts(outcome.equation_layouts(recipe.layouts))
-        if self.has_random_intercept:
-            recipe.layouts.append(Layout.of_columns(["Intercept"], 0))
-        self.parts = readings.map(_encoder(recipe, outcome))
-        totals = self.parts.collect(lambda part: (_totals(part.rows), None if local else _fingerprint(recipe, part)))
-        self.nobs, weight = add_up(each for each, _ in totals)
-        self.mean_weight = weight / self.nobs
-        if not local:
-            self._require_whole_groups(self.parts)
-            self._probe_functions()
-            known = np.array([each for _, each in totals if each is not None and each[0]])
-            self.parts = self.parts.checked(lambda part: require_known(_fingerprint(recipe, part), known))
-
-    def _require_whole_groups(self, parts: Partitions[Part]) -> None:
+    def require_whole_groups(self, parts: Partitions[Part]) -> None:
         if keys := self.recipe.groups:
             require_whole_groups(parts.map(lambda part: part.reading), keys)
 
-    def _probe_functions(self) -> None:
-        """On Dask no fitted rows are at hand later, to tell whether a function of the user's has changed."""
-        keys = [key for key, each in self.recipe.variables.items() if own_code(each.expression)]
-        if keys := [key for key in keys if key not in self.recipe.all_responses]:
-            columns = self.recipe.columns
-            tables = self.parts.stream(lambda part: part.reading.table.replacing({}, columns))
-            table = next(each for each in tables if each.size)
-            self.probes |= {key: made_up_probe(self.recipe.variables[key].expression, table) for key in keys}
+    def some_rows(self) -> Table:
+        """The model's columns in the fitted rows; on Dask, in those of one partition."""
+        columns = self.recipe.columns
+        tables = self.parts.stream(lambda part: part.reading.table.replacing({}, columns))
+        return next(table for table in tables if table.size)
 
     def parts_with(self, extra: Iterable[str]) -> Partitions[Part]:
         """The parts, with some more of the frame's columns in their tables."""
@@ -239,12 +115,15 @@ class Dataset:
         # With other columns Dask may cut other partitions, so it is the usual ones that are checked for changes.
         self.parts.collect(lambda part: None)
         parts = self._read_again(extra)
-        self._require_whole_groups(parts)
+        self.require_whole_groups(parts)
         return parts
 
     def _read_again(self, extra: Iterable[str] = ()) -> Partitions[Part]:
-        read = _reader(self.recipe, self.outcome) if self.extract is None else _rereader(self.recipe, self.extract)
-        return self.tables(extra).map(read).map(_encoder(self.recipe, self.outcome))
+        if self.extract is None:
+            read = partial(read_usable, self.recipe, self.outcome)
+        else:
+            read = partial(_read_extract, self.recipe, self.extract)
+        return self.tables(extra).map(read).map(partial(encode, self.recipe, self.outcome))
 
     @cached_property
     def parts(self) -> Partitions[Part]:
@@ -253,16 +132,17 @@ class Dataset:
     @cached_property
     def sample(self) -> Sample:
         if keys := self.recipe.groups:
-            return Sample(
-                self.parts.map(lambda part: in_groups(*part, keys)), self.size, self.mean_weight
-            ).with_progress()
+            grouped = self.parts.map(lambda part: in_groups(*part, keys))
+            return Sample(grouped, self.size, self.mean_weight).with_progress()
         return Sample(self.parts.map(lambda part: part.rows), self.size, self.mean_weight)
 
-    def only_part(self, what: str) -> Part:
+    def only_part(self, what: str = "This") -> Part:
+        """All the rows at once. On Dask, `what` is refused."""
         self.require_memory(what)
         return self.parts.collect(lambda part: part)[0]
 
     def tally(self) -> dict[str, int]:
+        """How many rows there are of each kind that the outcome counts."""
         outcome = self.outcome
 
         def count(rows: Rows) -> pd.Series:
@@ -276,7 +156,7 @@ class Dataset:
     def terms_across_rows(self) -> list[str]:
         """The keys of the variables whose value in one row depends on other rows."""
         if self.across_rows is None and self.in_memory and self.source is not None:
-            table = self.only_part("").reading.table
+            table = self.only_part().reading.table
             keys = [key for key in self.recipe.variables if key not in self.recipe.response]
             self.across_rows = [key for key in keys if not self.recipe.variables[key].expression.is_row_wise(table)]
         return self.across_rows or []
@@ -286,7 +166,7 @@ class Dataset:
         """Which rows of the user's data were fitted."""
         if self.extract is not None:
             return self.extract.fitted
-        rows = self.only_part("").reading.table.rows
+        rows = self.only_part().reading.table.rows
         own = np.ones(self.size, dtype=bool) if rows is None else np.bincount(rows, minlength=self.source.size) > 0
         if self.drawn_from is None:
             return own
@@ -307,22 +187,22 @@ class Dataset:
             return self.source.aligned(label, values)[fitted]
         if isinstance(values, pd.Series) and len(values) == len(fitted):
             by_position = values.index.has_duplicates
-            return self.only_part("").reading.table.aligned(label, values[fitted] if by_position else values)
+            return self.only_part().reading.table.aligned(label, values[fitted] if by_position else values)
         return Table(None, pd.RangeIndex(len(fitted))).aligned(label, values)[fitted]
 
     def is_repeated_by(self, table: Table, key: str) -> bool:
         """Whether a table is the user's data again, as far as one variable can tell."""
         if self.source is None or not self.in_memory or table.size != len(fitted := self.fitted):
             return False
-        own = self.only_part("").reading
-        for name in self.recipe.variables[key].expression.columns.values():
+        own = self.only_part().reading
+        for name in self.recipe.variables[key].expression.columns:
             if name not in table or not _are_equal(table.values(name)[fitted], own.table.values(name)):
                 return False
         again = self.recipe.read_new(table, [key], {})
         rows = np.flatnonzero(fitted if again.kept is None else fitted[again.kept])
-        return len(rows) == self.size and agree(
-            checksum(take_values(again.values[key], rows)), checksum(own.values[key])
-        )
+        if len(rows) != self.size:
+            return False
+        return agree(checksum(take_values(again.values[key], rows)), checksum(own.values[key]))
 
     def confirm_functions(self, keys: Iterable[str]) -> None:
         """Before these variables are evaluated on other rows, refuse any whose function has changed since the fit."""
@@ -333,7 +213,7 @@ class Dataset:
             probe = self.probes.get(key)
             # Without the rows in memory, there is nothing more to compare with.
             with suppress(DataError):
-                reading = self.only_part("").reading
+                reading = self.only_part().reading
                 probe = fitted_probe(variable.expression, reading.table, reading.values[key])
             if probe is not None and not probe.passes(variable.expression):
                 raise DataError(f"{variable.expression.text} {CHANGED}")
@@ -354,51 +234,32 @@ def dask_tables(frame: Any, columns: Iterable[str]) -> Partitions[Table]:
     return DaskPartitions(frame[names]).map(Table.of_partition)
 
 
-def _reader(recipe: Recipe, outcome: Outcome, learn: bool = False) -> Callable[[Table], Reading]:
-    def read(table: Table) -> Reading:
-        reading = recipe.read(table, learn=learn)
-        if reading.table.size and all(key in reading.values for key in recipe.response):
-            reading = outcome.usable(reading, recipe.response)
-        return finish(reading, recipe.variables, learn=learn)
-
-    return read
+def read_usable(recipe: Recipe, outcome: Outcome, table: Table, learn: bool = False) -> Reading:
+    """Every variable, in the rows that the model can use."""
+    reading = recipe.read(table, learn=learn)
+    if reading.table.size and all(key in reading.values for key in recipe.response):
+        reading = outcome.usable(reading, recipe.response)
+    return finish(reading, recipe.variables, learn=learn)
 
 
-def _rereader(recipe: Recipe, extract: Extract) -> Callable[[Table], Reading]:
-    """Reads rows that are all known to be usable."""
+def _read_extract(recipe: Recipe, extract: Extract, table: Table) -> Reading:
+    """As `read_usable`, for rows that are all known to be usable."""
     labels = {key: variable.expression.text for key, variable in recipe.variables.items()}
-    return lambda table: finish(Reading(table, dict(extract.values), dict(labels)), recipe.variables)
+    return finish(Reading(table, dict(extract.values), labels), recipe.variables)
 
 
-def _encoder(recipe: Recipe, outcome: Outcome) -> Callable[[Reading], Part]:
-    def encode(reading: Reading) -> Part:
-        size = reading.table.size
-        if not size:
-            return Part(reading, recipe.rows(reading, {}))
-        reading.values.update(recipe.constants)
-        reading.labels.update({key: key for key in recipe.constants})
-        with np.errstate(all="ignore"):
-            rows = recipe.rows(reading, outcome.response(reading, recipe.response))
-        if (counts := reading.numbers(COUNTS)) is not None:
-            reading.refuse(counts % 1 != 0, COUNTS, "is not a whole number", "For other weights, use weights=.")
-            rows.weights = rows.counts = for_each_row(counts, size)
-        if (weights := reading.numbers(SAMPLING if outcome.prior_weights else WEIGHTS)) is not None:
-            rows.weights = for_each_row(rows.weighted(weights), size)
-        return Part(reading, rows)
-
-    return encode
-
-
-def _fingerprint(recipe: Recipe, part: Part) -> Array:
-    def stable(key: str) -> Values:
-        values = part.reading.values[key]
-        # The codes of groups follow the order of the rows, but their sizes do not.
-        is_label = recipe.variables[key].expression.is_label
-        return np.bincount(values.codes).astype(float).take(values.codes) if is_label else values
-
-    return fingerprint(part.rows.size, map(stable, recipe.variables))
-
-
-def _totals(rows: Rows) -> tuple[int, float]:
-    count = rows.size if rows.counts is None else int(rows.counts.sum())
-    return count, rows.size if rows.weights is None else float(rows.weights.sum())
+def encode(recipe: Recipe, outcome: Outcome, reading: Reading) -> Part:
+    """The usable rows as numbers: designs, response and weights."""
+    size = reading.table.size
+    if not size:
+        return Part(reading, recipe.rows(reading, {}))
+    reading.values.update(recipe.constants)
+    reading.labels.update({key: key for key in recipe.constants})
+    with np.errstate(all="ignore"):
+        rows = recipe.rows(reading, outcome.response(reading, recipe.response))
+    if (counts := reading.numbers(COUNTS)) is not None:
+        reading.refuse(counts % 1 != 0, COUNTS, "is not a whole number", "For other weights, use weights=.")
+        rows.weights = rows.counts = for_each_row(counts, size)
+    if (weights := reading.numbers(SAMPLING if outcome.prior_weights else WEIGHTS)) is not None:
+        rows.weights = for_each_row(rows.weighted(weights), size)
+    return Part(reading, rows)

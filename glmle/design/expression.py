@@ -1,14 +1,12 @@
-"""One expression of a formula or an option, bound to the names that it uses."""
+"""One expression of a formula or an option: its value in any rows, and what it has learnt from the fitted ones."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +15,9 @@ from glmle.design import functions, operands, vocabulary
 from glmle.design.functions import KNOWN
 from glmle.design.independence import treats_rows_alone
 from glmle.design.operands import FLOATS, INTEGERS, NUMBERS
-from glmle.design.operators import COMPARED, OPERATORS
+from glmle.design.operators import OPERATORS
 from glmle.design.syntax import Step, Syntax, parse_expression
 from glmle.design.table import Table
-from glmle.design.tokens import written
 from glmle.design.transforms import PatsyTransform, Transform
 from glmle.design.values import (
     LARGEST_EXACT,
@@ -29,11 +26,9 @@ from glmle.design.values import (
     as_identifiers,
     as_values,
     has_large_integers,
-    is_duration,
-    is_time,
     plain_array,
 )
-from glmle.errors import DataError, suggestion
+from glmle.errors import DataError, MissingColumnError
 
 
 @dataclass
@@ -41,13 +36,6 @@ class Unavailable:
     """Stands for a function or value that a saved fit could not bring back."""
 
     reason: str
-
-
-class Labelled(NamedTuple):
-    """Code that goes by another name, as the event of `Surv(time, status)` goes by `status`."""
-
-    text: str
-    code: str
 
 
 class _Captured(Exception):
@@ -64,8 +52,8 @@ def _transform_of(function: Any) -> Callable[..., Transform] | None:
 @dataclass
 class Expression:
     text: str
-    # The columns that it reads, each by its own name. If it is bare, it is the one column itself.
-    columns: dict[Any, Any]
+    # The names of the columns that it reads. If it is bare, it is the one column itself.
+    columns: list[Any]
     bare: bool = False
     is_factor: bool = False
     # What is evaluated, where that is not the text.
@@ -85,54 +73,7 @@ class Expression:
 
     @classmethod
     def column(cls, name: str, label: str | None = None) -> Expression:
-        return cls(label or name, {name: name}, bare=True)
-
-    @classmethod
-    def bind(cls, text: str | Labelled, table: Table, scope: Any) -> Expression:
-        """Look each name up in the table, then the caller's scope. Row-wise values in that scope join the table."""
-        label, code = (text, text) if isinstance(text, str) else text
-        syntax, attributes = parse_expression(code), {}
-        if syntax.paths:
-            outside = [path for path in syntax.paths if path not in table and path.partition(".")[0] not in table]
-            attributes = {path: value for path in outside for value in operands.attribute_in(scope, path)}
-            syntax = parse_expression(code, frozenset([*attributes, *(p for p in syntax.paths if p in table)]))
-        if syntax.bare is not None and syntax.bare in table:
-            return cls(label, {syntax.bare: syntax.bare}, True, syntax.is_factor)
-        is_bare = syntax.bare is not None and syntax.bare not in attributes
-        expression = cls(label, {}, is_bare, syntax.is_factor, None if code == label else code)
-        for name in syntax.calls.values():
-            expression._bind_function(name, scope)
-            if name in syntax.subscripted and name not in scope:
-                functions.refuse_subscript(name, label)
-        for name in syntax.names.values():
-            if name in attributes:
-                expression.scope[name] = operands.snapshot(attributes[name])
-            else:
-                expression._bind_value(name, scope, table, syntax)
-        expression.needs = expression._hidden_columns()
-        return expression
-
-    def _bind_function(self, name: str, scope: Any) -> None:
-        function = scope.get(name)
-        if callable(function) and function is not KNOWN.get(name) and not functions.is_known(name, function):
-            self.scope[f"{name}()"] = function
-        elif not callable(KNOWN.get(name)):
-            raise DataError(f"{self.text} calls {name!r}, which is not a known function.{functions.remedy(name)}")
-
-    def _bind_value(self, name: Any, scope: Any, table: Table, syntax: Syntax) -> None:
-        if name not in table and name in scope and operands.is_row_wise(scope[name], table, must_be=self.bare):
-            table.columns[name] = table.aligned(name, scope[name])
-        if name in table:
-            self.columns[name] = name
-            return
-        value = scope[name] if name in scope else KNOWN.get(name, Unavailable)
-        # A column that is absent may have the name of a built-in or a module, as id, type and time do.
-        is_no_value = name in syntax.operands and (callable(value) or isinstance(value, ModuleType))
-        if value is Unavailable or is_no_value or self.bare:
-            paths = [path for path in syntax.paths if path.startswith(f"{name}.")]
-            raise _no_column(name, table, self.text, paths)
-        if name in scope:
-            self.scope[name] = operands.snapshot(value)
+        return cls(label or name, [name], bare=True)
 
     @property
     def syntax(self) -> Syntax:
@@ -142,16 +83,9 @@ class Expression:
     def _function(self, name: str) -> Any:
         return self.scope.get(f"{name}()", KNOWN.get(name))
 
-    def _is_ours(self, step: Step) -> bool:
+    def is_built_in(self, step: Step) -> bool:
+        """Whether a step calls one of the functions that every formula knows, and not one of the user's."""
         return step.kind == "function" and f"{step.name}()" not in self.scope
-
-    def _hidden_columns(self) -> list[Any]:
-        hidden: set[Any] = set()
-        for step in self.syntax.steps:
-            is_faithful = step.name in functions.FUNCTIONS if self._is_ours(step) else False
-            if not is_faithful and not vocabulary.passes_on_missing(step.kind, step.name):
-                hidden |= step.reads
-        return [name for name in self.unguarded_columns if name in hidden]
 
     @property
     def unguarded_columns(self) -> list[Any]:
@@ -191,7 +125,7 @@ class Expression:
         """The values for each row. Only with `learn` may it take summaries from these rows."""
         for name in self.columns:
             if name not in table:
-                raise _no_column(name, table)
+                raise table.no_column(name)
         if self.is_label:
             labels = as_identifiers(table.values(*self.columns) if self.bare else self.raw(table), self.text)
             if not self.bare:
@@ -203,6 +137,7 @@ class Expression:
         ways = self._ways(table)
         values = self._attempt(ways, lambda way: self._evaluate(table, learn, way))
         if isinstance(values, Labels) and not values.is_boolean and INTEGERS in ways[1:] and not self.transforms:
+            # Labels that are made from integers should read 1, and not 1.0.
             return self._attempt([INTEGERS, FLOATS], lambda way: self._evaluate(table, learn, way))
         return values
 
@@ -214,14 +149,23 @@ class Expression:
     def require_whole(self, table: Table) -> None:
         """Refuse one Dask partition, if an expression that has learnt nothing needs the rows of the others."""
         if table.is_partition and (self.has_summaries or self.stateful_calls or not self.is_row_wise(table)):
-            raise DataError(f"{self.text} depends on other rows, so it cannot be used on Dask. Make it a column first.")
+            raise self._reads_other_rows("on Dask")
+
+    def require_row_wise(self, table: Table, where: str) -> None:
+        if not self.is_row_wise(table):
+            raise self._reads_other_rows(where)
+
+    def _reads_other_rows(self, where: str) -> DataError:
+        return DataError(f"{self.text} depends on other rows, so it cannot be used {where}. Make it a column first.")
 
     def _ways(self, table: Table) -> list[str]:
+        """The ways in which it could see its columns, in the order in which to try them."""
         kinds = {table.column(name).dtype.kind for name in self.columns}
         if kinds <= {"f"}:
             return [FLOATS]
-        ways = [FLOATS] if kinds.isdisjoint("iuO") else [INTEGERS, FLOATS] if self.is_factor else [FLOATS, INTEGERS]
-        return [*ways, NUMBERS]
+        if kinds.isdisjoint("iuO"):
+            return [FLOATS, NUMBERS]
+        return [INTEGERS, FLOATS, NUMBERS] if self.is_factor else [FLOATS, INTEGERS, NUMBERS]
 
     def _attempt(self, ways: list[str], action: Callable[[str], Any]) -> Any:
         """The result in the first way that serves. If none does, the first one's error is raised."""
@@ -236,18 +180,21 @@ class Expression:
             except Exception as error:
                 errors.append(error)
                 self.transforms, self.summaries = learnt
-        if isinstance(first := errors[0], DataError):
-            raise first
+        if isinstance(errors[0], DataError):
+            raise errors[0]
+        raise self._explained(errors[0]) from errors[0]
+
+    def _explained(self, error: Exception) -> DataError:
         for name in self.syntax.names.values():
             # A column that is absent may have the name of a built-in, as id has.
             if name not in self.columns and name not in self.scope and name in functions.LIKE_COLUMNS:
-                raise DataError(f"{self.text} cannot be evaluated, and the data have no column {name!r}.") from first
-        cause = f"{type(first).__name__}: {first}"
+                return MissingColumnError(f"{self.text} cannot be evaluated, and the data have no column {name!r}.")
+        cause = f"{type(error).__name__}: {error}"
         # Python names a function as its source does, which the user has never seen.
         cause = re.sub(r"^TypeError: \S+\(\) (?=got|takes|missing)", "A function in it ", cause)
         if "truth value of a Series" in cause:
             cause = "It takes a column for one value. Use ifelse(), pmin() and pmax() for if, min and max."
-        raise DataError(f"{self.text} cannot be evaluated. {cause}") from first
+        return DataError(f"{self.text} cannot be evaluated. {cause}")
 
     def _evaluate(self, table: Table, learn: bool, way: str) -> Values:
         raw = self._run(table, way, learn)
@@ -344,44 +291,11 @@ class Expression:
         raw = draft._attempt(self._ways(table), lambda way: draft._run(table, way, False, lambda _, t: t.outline()))
         return np.where(pd.isna(plain_array(raw)), np.nan, 0.0)
 
-    def comparisons(self, table: Table) -> list[tuple[Any, Any]]:
-        """The two sides of each comparison that it makes, if any could involve labels."""
-        if self.bare or not self.syntax.compares:
-            return []
-        has_text = self.scope or {"'", '"'} & {*(self.code or self.text)}
-        if not has_text and all(table.column(name).dtype.kind in "biuf" for name in self.columns):
-            return []
-        compared: list[tuple[Any, Any]] = []
-        token = COMPARED.set(compared)
-        with suppress(DataError):
-            self.before_learning(table)
-        COMPARED.reset(token)
-        return compared
-
-    def categories_in(self, table: Table) -> dict[Any, Any]:
-        """Its `categories`, as these rows show them."""
-        categories: dict[Any, Any] = {}
-        for name in () if self.bare else self.columns:
-            dtype = table.column(name).dtype
-            if not isinstance(dtype, pd.CategoricalDtype):
-                categories[name] = None
-            elif dtype.ordered or any(step.name in vocabulary.BY_CODE for step in self.syntax.steps):
-                categories[name] = dtype
-        return categories
-
-    def times_in(self, table: Table) -> dict[Any, str]:
-        """Its `times`, as these rows show them."""
-        times = {}
-        for name in () if self.bare and self.is_factor else self.columns:
-            if table.column(name).dtype.kind in "mMO" and is_time(values := plain_array(table.column(name))):
-                times[name] = "duration" if is_duration(values) else "date"
-        return times
-
     def made_invalid(self, table: Table) -> bool:
         """Whether its NaNs come from arithmetic, as in log(-1), and not by design, as in x.shift()."""
         steps, names = self.syntax.steps, self.syntax.names.values()
         by_design = not functions.MAKES_MISSING.isdisjoint([*names, *(step.name for step in steps)])
-        if by_design or all(map(self._is_ours, steps)):
+        if by_design or all(map(self.is_built_in, steps)):
             return not by_design
         flagged: list[str] = []
 
@@ -396,33 +310,20 @@ class Expression:
         """Whether each row's value depends on that row alone: by what it calls or, failing that, on all these rows."""
         if self.bare or not table.size:
             return True
-        verdicts = {
-            self._verdict(step) for step in self.syntax.steps if not any(key in self.summaries for key in step.within)
-        }
+        # A summary that it has learnt is now a constant.
+        steps = [step for step in self.syntax.steps if self.summaries.keys().isdisjoint(step.within)]
+        verdicts = set(map(self._is_row_wise_step, steps))
         if False in verdicts:
             return False
         if None not in verdicts and all(each is np or pd.api.types.is_scalar(each) for each in self.scope.values()):
             return True
-        return treats_rows_alone(self.evaluate, table, list(self.columns))
+        return treats_rows_alone(self.evaluate, table, self.columns)
 
-    def _takes_codes(self, names: frozenset[str]) -> bool:
-        return any(step.name in vocabulary.BY_CODE and step.reads >= names for step in self.syntax.steps)
-
-    def _verdict(self, step: Step) -> bool | None:
-        if self._is_ours(step):
-            if step.name in vocabulary.UNLEARNT_FACTORS and self._takes_codes(step.reads):
-                return False
-            return step.name in functions.ROW_WISE or step.name == "c" or None
-        return None if step.kind == "function" else vocabulary.is_row_wise(step.kind, step.name)
-
-
-def _no_column(name: Any, table: Table, text: str = "", paths: list[str] | None = None) -> DataError:
-    columns = list(map(str, table.names))
-    if odd := [each for each in columns if str(name) in each and each in text and written(each) not in text]:
-        return DataError(f"The column {odd[0]!r} is not a plain name, so write it in backticks: {written(odd[0])}.")
-    called = re.search(rf"(?<![\w.]){re.escape(str(name))}\.[\w.]+(?=\()", text)
-    nor_function = f" Nor is {called.group()!r} a known function." if called and not paths else ""
-    name = paths[0] if paths else name
-    if name in table.index.names:
-        return DataError(f"{name!r} is in the index, not a column. Use reset_index(), or pass its values.")
-    return DataError(f"The data have no column {name!r}.{suggestion(name, table.names)}{nor_function}")
+    def _is_row_wise_step(self, step: Step) -> bool | None:
+        """None if its name does not say."""
+        if not self.is_built_in(step):
+            return None if step.kind == "function" else vocabulary.is_row_wise(step.kind, step.name)
+        takes_codes = (each.name in vocabulary.BY_CODE and each.reads >= step.reads for each in self.syntax.steps)
+        if step.name in vocabulary.UNLEARNT_FACTORS and any(takes_codes):
+            return False
+        return True if step.name in functions.ROW_WISE or step.name == "c" else None

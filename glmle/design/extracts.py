@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +23,7 @@ NOT_KEPT = Unavailable("what it read besides the columns was not kept, since new
 
 def fitted_rows(dataset: Dataset, options: Iterable[str], columns: Collection[Any]) -> Dataset:
     """Only the fitted rows, of the model's columns and these. `options` are those that predictions read."""
-    reading = dataset.only_part("").reading
+    reading = dataset.only_part().reading
     for name in columns:
         if name not in reading.table:
             raise DataError(f"The data have no column {name!r} to keep.{suggestion(name, reading.table.names)}")
@@ -38,7 +39,7 @@ def fitted_rows(dataset: Dataset, options: Iterable[str], columns: Collection[An
         is_reproduced = expression.bare or _gives(expression, extract.source, values)
         if not is_reproduced and (is_reproduced := _gives(expression, whole, values)):
             # It needs categories that no fitted row has, as grade > "B" may.
-            extract.source.columns |= {name: whole.values(name) for name in expression.columns.values()}
+            extract.source.columns |= {name: whole.values(name) for name in expression.columns}
         if own_code(expression) or not is_reproduced:
             extract.extract.values[key] = _with_used_levels(values)
     return extract
@@ -47,9 +48,12 @@ def fitted_rows(dataset: Dataset, options: Iterable[str], columns: Collection[An
 def without_rows(dataset: Dataset, options: Iterable[str]) -> Dataset:
     """Only what is needed to predict for new rows, with a probe of each function of the user's."""
     keys = [key for key in _predicting(dataset, options) if key not in dataset.terms_across_rows()]
-    expressions = {key: dataset.recipe.variables[key].expression for key in keys}
-    looked_at = any(own_code(each) or each.summaries for each in expressions.values())
-    table = _some_rows(dataset) if looked_at else None
+    expressions = [dataset.recipe.variables[key].expression for key in keys]
+    table = None
+    if any(own_code(each) or each.summaries for each in expressions):
+        # The rows may be gone, or have changed.
+        with suppress(DataError):
+            table = dataset.some_rows()
     bare = _with_expressions(dataset, keys, table)
     for key in keys:
         variable = bare.recipe.variables[key]
@@ -75,16 +79,6 @@ def _predicting(dataset: Dataset, options: Iterable[str]) -> list[str]:
     recipe = dataset.recipe
     keys = [*recipe.factors, *recipe.absorbed_keys, *recipe.offsets, *recipe.groups, *map(option_key, options)]
     return [key for key in keys if key in recipe.variables and recipe.variables[key].expression.columns]
-
-
-def _some_rows(dataset: Dataset) -> Table | None:
-    """The fitted rows; on Dask, those of one partition; None if they are gone, or cannot be read again."""
-    columns = dataset.recipe.columns
-    try:
-        tables = dataset.parts.stream(lambda part: part.reading.table.replacing({}, columns))
-        return next(table for table in tables if table.size)
-    except DataError:
-        return None
 
 
 def _with_expressions(dataset: Dataset, predicting: Collection[str], table: Table | None) -> Dataset:

@@ -11,9 +11,11 @@ from scipy import sparse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Coded, Design
 from glmle.design.partitions import Partitions
-from glmle.design.reading import FEWEST_ROWS_FOR_THREADS, Reading
+from glmle.design.reading import Reading
+from glmle.design.recipe import SAMPLING, WEIGHTS
 from glmle.design.rows import Rows, Sample
 from glmle.design.values import joint_codes
+from glmle.design.watch import FEWEST_ROWS_FOR_THREADS
 from glmle.errors import DataError
 from glmle.parallel import thread_map
 from glmle.runs import GROUP, REPEATS, Runs
@@ -45,7 +47,7 @@ def in_groups(reading: Reading, rows: Rows, keys: list[str]) -> Rows:
     if rows.weights is not rows.counts:
         sampling = rows.weighted(1.0 if rows.counts is None else 1 / rows.counts)
         differs = ~np.isclose(sampling, sampling[firsts][codes], rtol=1e-12, atol=0)
-        key = "sampling_weights=" if "sampling_weights=" in reading.labels else "weights="
+        key = SAMPLING if SAMPLING in reading.labels else WEIGHTS
         advice = "The group is the unit that was sampled, so give all its rows the group's weight."
         reading.refuse(differs, key, "is a sampling weight that varies within a group", advice)
     sizes = np.bincount(codes)

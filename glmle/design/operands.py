@@ -1,16 +1,12 @@
-"""What the names in an expression stand for: columns as Series, and private copies of the caller's objects."""
+"""A column as an expression sees it."""
 
 from __future__ import annotations
 
-import copy
-from contextlib import suppress
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmle.design.table import Table, copies_on_write, library_of
 from glmle.design.values import as_days, as_floats, distinct_values, has_large_integers, is_time, plain_array
 from glmle.errors import DataError
 
@@ -20,7 +16,7 @@ FLOATS, INTEGERS, NUMBERS = "floats", "integers", "numbers"
 
 
 def operand(values: Any, name: Any, index: pd.Index, way: str) -> Any:
-    """A column as an expression sees it: a Series, with numbers widened to 64 bits."""
+    """A Series, with numbers widened to 64 bits."""
     values = plain_array(values)
     dtype = values.dtype
     if dtype.kind == "f" or (way == NUMBERS and dtype.kind in "iub"):
@@ -64,38 +60,3 @@ def as_fitted(values: Any, name: Any, fitted: pd.CategoricalDtype | None) -> Any
     if unseen := [label for label in distinct_values(values) if label not in known]:
         raise DataError(f"{name} has the label {unseen[0]!r}, which has no place among its fitted categories.")
     return pd.Categorical.from_codes(fitted.categories.get_indexer(np.asarray(values, dtype=object)), dtype=fitted)
-
-
-def is_row_wise(value: Any, table: Table, must_be: bool) -> bool:
-    """Whether an object of the caller's is one more column."""
-    if isinstance(value, list | tuple):
-        return must_be
-    if isinstance(value, np.ndarray | pd.Series | pd.Categorical) or (must_be and isinstance(value, pd.DataFrame)):
-        return bool(value.ndim) and (must_be or len(value) == table.size)
-    return library_of(value) == "polars" and len(getattr(value, "shape", ())) == 1
-
-
-def attribute_in(scope: Any, path: str) -> list[Any]:
-    """The value, if any, of a dotted name such as `config.power`. A method or a part of NumPy is not one."""
-    if path in scope:
-        return [scope[path]]
-    root, *attributes = path.split(".")
-    if root not in scope or scope[root] is np or isinstance(scope[root], np.ndarray | pd.Series):
-        return []
-    value = scope[root]
-    for attribute in attributes:
-        if isinstance(value, pd.Series) or not hasattr(value, attribute):
-            return []
-        value = getattr(value, attribute)
-    return [] if callable(value) or isinstance(value, ModuleType) else [value]
-
-
-def snapshot(value: Any) -> Any:
-    """Knots, settings, lookups and the like, safe from later edits."""
-    if isinstance(value, pd.DataFrame) and copies_on_write():
-        return value.copy(deep=False)
-    if not callable(value) and not isinstance(value, ModuleType) and not library_of(value).startswith("scipy"):
-        # What cannot be copied, such as a connection, is checked instead when it is next used.
-        with suppress(TypeError, copy.Error):
-            return copy.deepcopy(value)
-    return value

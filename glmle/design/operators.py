@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -15,8 +16,7 @@ from glmle.arrays import Array
 from glmle.design.dates import days_of, is_one_time, is_time_column, is_timed
 from glmle.design.values import LARGEST_EXACT, as_floats, as_r_reads, has_large_integers, is_time, plain_array
 
-# While this holds a list, it collects the two sides of each comparison.
-COMPARED: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("compared", default=None)
+_COMPARED: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("compared", default=None)
 
 
 def is_column(value: Any) -> bool:
@@ -142,8 +142,19 @@ def in_precision_of(column: Any, other: Any) -> Any:
     return like(np.where(np.isinf(rounded), as_floats(values), rounded)[()], other)
 
 
+@contextmanager
+def noting_comparisons() -> Iterator[list[tuple[Any, Any]]]:
+    """Collects the two sides of each comparison that is made meanwhile."""
+    compared: list[tuple[Any, Any]] = []
+    token = _COMPARED.set(compared)
+    try:
+        yield compared
+    finally:
+        _COMPARED.reset(token)
+
+
 def _note(left: Any, right: Any) -> None:
-    if (compared := COMPARED.get()) is not None:
+    if (compared := _COMPARED.get()) is not None:
         compared.append((left, right))
 
 

@@ -83,7 +83,7 @@ def _numbers(table: Table, name: str) -> Array | None:
 def fitted_probe(expression: Expression, table: Table, values: Values) -> Probe:
     """A spread of the fitted rows, with each column's extremes."""
     rows = [np.arange(0, table.size, table.size // FITTED_ROWS + 1)]
-    for name in expression.columns.values():
+    for name in expression.columns:
         if (numbers := _numbers(table, name)) is not None and not np.isnan(numbers).all():
             rows.append(np.array([np.nanargmin(numbers), np.nanargmax(numbers)]))
     chosen = np.unique(np.concatenate(rows))
@@ -112,7 +112,7 @@ def _impersonal_values(table: Table, name: str) -> Any:
 
 def made_up_probe(expression: Expression, table: Table) -> Probe:
     """A probe that can outlive the rows. If no such rows suit the expression, it is one of the source."""
-    choices = {name: _impersonal_values(table, name) for name in expression.columns.values()}
+    choices = {name: _impersonal_values(table, name) for name in expression.columns}
     if all(len(values) for values in choices.values()):
         steps = np.arange(MADE_UP_ROWS)
         columns = {name: values[(steps + 5 * k) % len(values)] for k, (name, values) in enumerate(choices.items())}

@@ -186,14 +186,14 @@ def read(
         try:
             values = expression.evaluate(table, learn=learn)
         except DataError:
-            if expression.bare or not all(name in table for name in expression.columns.values()):
+            if expression.bare or not all(name in table for name in expression.columns):
                 raise
             return None, False
         return values, _is_ordinary(values, _known_squares(table, expression, values))
 
     if split:
         # Frames are not safe to index from several threads.
-        for name in {name for v in variables.values() for name in v.expression.columns.values() if name in table}:
+        for name in {name for v in variables.values() for name in v.expression.columns if name in table}:
             table.column(name)
     with one_blas_thread_for(table.size):
         evaluated = dict(zip(variables, thread_map(evaluate, list(variables.values()), split=split)))

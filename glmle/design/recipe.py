@@ -5,69 +5,45 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.absorbed import AbsorbedFactor
-from glmle.design.contrasts import stated_contrast
-from glmle.design.expression import Expression, Labelled
-from glmle.design.layout import LEVEL, Kind, Layout, lay_out
+from glmle.design.binding import Labelled, bind
+from glmle.design.expression import Expression
+from glmle.design.layout import LEVEL, Layout
 from glmle.design.matrix import for_each_row
-from glmle.design.mistakes import refuse_mistyped
 from glmle.design.partial import unusable, with_stand_ins
-from glmle.design.partitions import Partitions
 from glmle.design.reading import Reading, Variable, chosen_rows, finish, read
 from glmle.design.rows import Rows
 from glmle.design.table import Table
-from glmle.design.values import Labels, Values, as_numbers, sorted_levels, take_values
+from glmle.design.values import Labels, as_numbers
 from glmle.errors import DataError
 
 MOST_REPEATED_ROWS = 20_000_000
 
 
 def option_key(name: str) -> str:
-    """Factors are keyed by their text, which can never look like this."""
+    """The key of an option's variable. Factors are keyed by their text, which can never look like this."""
     return f"{name}="
+
+
+def is_option(key: str) -> bool:
+    """Whether a key is that of an option, a response or a label, and not the text of a factor."""
+    return key.endswith("=")
+
+
+WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
+# Where `weights` are prior weights, the sampling weights have an option of their own.
+SAMPLING = option_key("sampling_weights")
 
 
 def response_key(predictor: int) -> str:
     """The key of a later equation's own response, by its predictor counted from the end."""
     return option_key(f"response {predictor}")
-
-
-class Seen(NamedTuple):
-    """What one partition shows of a variable."""
-
-    levels: list[Any] | None
-    declared: list[Any] | None = None
-    width: int = 1
-    ranked: bool = False
-
-    @classmethod
-    def of(cls, values: Values) -> Seen:
-        if not isinstance(values, Labels):
-            return cls(None, None, values.shape[1] if np.ndim(values) == 2 else 1)
-        if values.is_boolean and not values.ordered:
-            return cls([False, True])
-        return cls(values.used(), values.levels if values.ordered else None, ranked=values.ranked)
-
-    @classmethod
-    def merged(cls, name: str, views: Sequence[Seen]) -> Seen:
-        first = views[0]
-        if len(views) == 1:
-            return first
-        if any((view.levels is None, view.width) != (first.levels is None, first.width) for view in views):
-            raise DataError(f"{name} has different types in different partitions.")
-        if first.levels is None:
-            return first
-        used = {level for view in views for level in view.levels or ()}
-        if first.declared is not None and all(view.declared == first.declared for view in views):
-            return cls([level for level in first.declared if level in used], first.declared, ranked=first.ranked)
-        return cls(sorted_levels(list(used)))
 
 
 @dataclass
@@ -97,7 +73,7 @@ class Recipe:
     @property
     def groups(self) -> list[str]:
         """The keys of the labels whose combinations are the independent units; none if the rows are."""
-        return [key for key in self.variables if key.startswith("groups") and key.endswith("=")]
+        return [key for key in self.variables if key.startswith("groups") and is_option(key)]
 
     @property
     def absorbed_by_size(self) -> list[AbsorbedFactor]:
@@ -124,7 +100,7 @@ class Recipe:
 
     def require_row_wise(self, table: Table, where: str, keys: Iterable[str] | None = None) -> None:
         for key in self.variables if keys is None else keys:
-            require_row_wise(self.variables[key].expression, table, where)
+            self.variables[key].expression.require_row_wise(table, where)
 
     def read(self, table: Table, *, learn: bool = False) -> Reading:
         """The complete rows of the fitted data that carry some weight."""
@@ -140,7 +116,7 @@ class Recipe:
             repeated = self.repeated(table)
             finish(read(repeated, self.variables, {}, learn=True), learners, learn=True)
         reading = read(table, self.variables, self.constants, learn=learn, refuse_missing=self.refuse_missing)
-        for key in ("weights=", "sampling_weights=", "freq_weights="):
+        for key in (WEIGHTS, SAMPLING, COUNTS):
             if key in self.variables and key not in reading.values:
                 finish(reading, {key: self.variables[key]}, learn=learn)
             if (weights := reading.numbers(key)) is not None:
@@ -158,14 +134,12 @@ class Recipe:
 
     def repeated(self, table: Table) -> Table:
         """Each row as many times as its frequency weight says, for means and knots to be learnt from."""
-        key = option_key("freq_weights")
-        if not self.has("freq_weights"):
+        if COUNTS in self.constants:
+            counts = self.constants[COUNTS]
+        elif COUNTS in self.variables:
+            counts = as_numbers(self.variables[COUNTS].expression.evaluate(table), COUNTS)
+        else:
             return table
-        counts = (
-            self.constants[key]
-            if key in self.constants
-            else as_numbers(self.variables[key].expression.evaluate(table), key)
-        )
         counts = np.nan_to_num(np.maximum(for_each_row(counts, table.size), 0), posinf=0)
         if counts.sum() > MOST_REPEATED_ROWS:
             raise DataError(
@@ -180,24 +154,21 @@ class Recipe:
         """Evaluate some of the variables on new rows. `given` overrides options with numbers, names or arrays."""
         new = Recipe()
         for key in keys:
-            name = key.removesuffix("=")
-            if key != name and given.get(name) is not None:
-                role = self.variables[key].role if key in self.variables else "limit"
-                new.add_option(name, given[name], table, {}, "needed" if name in ("offset", "exposure") else role)
-                if new.groups == [key]:
-                    new.variables[key].expression.is_label = True
+            name, fitted = key.removesuffix("="), self.variables.get(key)
+            if is_option(key) and given.get(name) is not None:
+                role = "needed" if name in ("offset", "exposure") else fitted.role if fitted else "limit"
+                new.add_option(name, given[name], table, {}, role)
                 if key in new.variables:
+                    new.variables[key].expression.is_label |= key in new.groups
                     new.variables[key].expression.require_whole(table)
             elif key in self.constants:
                 new.constants[key] = self.constants[key]
-            elif key in self.variables:
-                if key != name and key in self.variables[key].expression.columns:
+            elif fitted is not None:
+                if is_option(key) and key in fitted.expression.columns:
                     raise DataError(f"{name} was given as an array, so pass {key} for the new rows too.")
-                if self.variables[key].expression.scope and not self.variables[key].expression.columns:
-                    raise DataError(
-                        f"{self.variables[key].expression.text} reads no column, so new rows cannot give it."
-                    )
-                new.variables[key] = self.variables[key]
+                if fitted.expression.scope and not fitted.expression.columns:
+                    raise DataError(f"{fitted.expression.text} reads no column, so new rows cannot give it.")
+                new.variables[key] = fitted
         reading = finish(read(table, new.variables, new.constants), new.variables)
         for variable in new.variables.values():
             variable.expression.caution(reading.table)
@@ -213,38 +184,6 @@ class Recipe:
             self.constants[key] = np.float64(value)
         else:
             self.variables[key] = Variable(row_wise_expression(name, value, table, scope), role)
-
-    def learn_transforms(self, tables: Partitions[Table]) -> None:
-        """Teach each transform all the partitions. In memory, they learn as they are first evaluated."""
-        for expression in self.expressions:
-            if expression.has_summaries:
-                raise DataError(
-                    f"{expression.text} summarises a column, which on Dask would see one partition at a time. "
-                    "Use center() or standardize(), or compute the number first."
-                )
-        # R's functions come first, since the complete rows that patsy's learn from depend on them.
-        for expression in sorted(self.expressions, key=lambda each: each.waits_for_complete_rows):
-            complete = expression.waits_for_complete_rows and expression is not self.subset
-            rows = tables.map(partial(self._rows_needing, expression)) if complete else tables
-            for key in expression.stateful_calls:
-                _learn_transform(expression, key, rows.map(self.repeated))
-
-    def _rows_needing(self, expression: Expression, table: Table) -> Table:
-        (variable,) = (each for each in self.variables.values() if each.expression is expression)
-        reading = self.read(table)
-        needing = reading.needing(variable)
-        return reading.table if needing is None else reading.table.take(np.flatnonzero(needing))
-
-    def seen(self, reading: Reading, key: str) -> Seen | None:
-        """What the rows that need a variable show of it, if any do."""
-        needing, values = reading.needing(self.variables[key]), reading.values[key]
-        if needing is not None and not needing.any():
-            return None
-        return Seen.of(
-            take_values(values, np.flatnonzero(needing))
-            if needing is not None and isinstance(values, Labels)
-            else values
-        )
 
     def of_predictors(self, predictors: Collection[int] | None) -> Recipe:
         """A recipe for a prediction that reads only these predictors. The others' columns are all zero."""
@@ -284,16 +223,6 @@ class Recipe:
         subterm = next(each for layout in self.layouts for each in layout.subterms if name in each.factors)
         width = subterm.widths[subterm.factors.index(name)]
         return np.zeros(size, dtype=np.intp) if name in subterm.codings else np.zeros((size, width))
-
-    def lay_out(self, terms: Sequence[tuple[tuple[str, ...], ...]], seen: Mapping[str, Seen], scope: Any) -> None:
-        kinds = {}
-        for name in {name for each in terms for term in each for name in term}:
-            contrast, stated = stated_contrast(name, scope, seen[name].ranked)
-            levels = seen[name].levels if stated is None else stated
-            if levels and seen[name].declared is None and not self.variables[name].expression.is_factor:
-                refuse_mistyped(name, levels)
-            kinds[name] = Kind(None if levels is None else tuple(levels), seen[name].width, contrast)
-        self.layouts += [lay_out(each, kinds) for each in terms]
 
     def factor_values(self, reading: Reading, names: Iterable[str]) -> dict[str, Array]:
         """Floats for numeric factors, and for categorical ones their codes among the fitted levels."""
@@ -403,13 +332,6 @@ def _matched_in_single_precision(labels: Labels, levels: Sequence[Any]) -> Array
     return Labels(labels.codes, list(map(as_written, labels.levels))).recoded(list(map(as_written, levels)))
 
 
-def require_row_wise(expression: Expression, table: Table, where: str) -> None:
-    if not expression.is_row_wise(table):
-        raise DataError(
-            f"{expression.text} depends on other rows, so it cannot be used {where}. Make it a column first."
-        )
-
-
 def without_weightless(reading: Reading, weightless: PerRow) -> Reading:
     if not np.any(weightless):
         return reading
@@ -422,19 +344,8 @@ def row_wise_expression(name: str, value: Any, table: Table, scope: Any) -> Expr
     if isinstance(value, Expression):
         return value
     if isinstance(value, Labelled):
-        return Expression.bind(value, table, scope)
+        return bind(value, table, scope)
     if isinstance(value, str):
-        return Expression.column(value) if value in table else Expression.bind(value, table, scope)
+        return Expression.column(value) if value in table else bind(value, table, scope)
     table.columns[option_key(name)] = table.aligned(name, value)
     return Expression.column(option_key(name), label=name)
-
-
-def _learn_transform(expression: Expression, key: str, tables: Partitions[Table]) -> None:
-    def digest(table: Table) -> tuple[Any, ...]:
-        if not table.size:
-            return ()
-        transform = expression.transform_at(key, table)
-        return transform.without_rows(), transform.digest()
-
-    if found := list(filter(None, tables.stream(digest))):
-        expression.teach(key, found[0][0], [each for _, each in found])

@@ -12,7 +12,7 @@ from glmle.arrays import Array
 from glmle.design.rows import block_slices
 from glmle.design.values import LARGEST_EXACT, plain_array, with_usual_dtype
 from glmle.design.watch import FEWEST_ROWS_FOR_THREADS, Watch
-from glmle.errors import DataError
+from glmle.errors import DataError, MissingColumnError, suggestion
 from glmle.parallel import thread_map
 
 ALWAYS_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -195,6 +195,12 @@ class Table:
             found = f"{len(values)} values" if values.ndim else f"a {type(values.item()).__name__}"
             raise DataError(f"{label} must have one value for each of the {self.size} rows, but is given {found}.")
         return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+
+    def no_column(self, name: Any, remark: str = "") -> DataError:
+        """The error for a name that is not among the columns."""
+        if name in self.index.names:
+            return DataError(f"{name!r} is in the index, not a column. Use reset_index(), or pass its values.")
+        return MissingColumnError(f"The data have no column {name!r}.{suggestion(name, self.names)}{remark}")
 
     def name_rows(self, mask: Array) -> str:
         """The first few of these rows, by their labels, for an error message."""

@@ -74,7 +74,7 @@ def kind_of(column: Any) -> str:
 
 
 def column_kinds(recipe: Recipe, table: Table) -> dict[str, str]:
-    names = {name for key in recipe.factors for name in recipe.variables[key].expression.columns.values()}
+    names = {name for key in recipe.factors for name in recipe.variables[key].expression.columns}
     return {name: kind_of(table.values(name)) for name in names}
 
 
@@ -88,7 +88,7 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> l
         if list(at) == [layout.intercept]
     }
     factors = [key for key in recipe.factors if (key,) not in constants]
-    reads = {key: list(recipe.variables[key].expression.columns.values()) for key in factors + options}
+    reads = {key: recipe.variables[key].expression.columns for key in factors + options}
     named = {reads[key][0]: key for key in reversed(factors) if key in levels and recipe.variables[key].expression.bare}
 
     def has_slope(key: str, column: str) -> bool:

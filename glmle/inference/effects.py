@@ -112,7 +112,7 @@ class Predictions:
 
     def reads(self, name: Any) -> bool:
         """Whether the prediction depends on a column or a term of this name."""
-        columns = [column for key in self.keys for column in self.recipe.variables[key].expression.columns.values()]
+        columns = [column for key in self.keys for column in self.recipe.variables[key].expression.columns]
         return isinstance(name, str) and name in columns + self.keys
 
     def settable(self, name: str) -> Effect:
@@ -120,7 +120,7 @@ class Predictions:
         self._require_unabsorbed(name)
         variables = self.recipe.variables
         unread = {*self.recipe.all_responses, option_key("weights"), option_key("freq_weights")} - {*self.keys}
-        columns = {column for key in variables.keys() - unread for column in variables[key].expression.columns.values()}
+        columns = {column for key in variables.keys() - unread for column in variables[key].expression.columns}
         if name in columns and all(effect.column != name for effect in self.effects):
             return Effect(name, name, [])
         if name not in columns and name in self.quantities[0].needs:
@@ -192,7 +192,7 @@ class Predictions:
 
     def _readers(self, effect: Effect) -> list[str]:
         """The keys that read a variable's column, including any factor that is made from it."""
-        return [key for key in self.keys if effect.column in self.recipe.variables[key].expression.columns.values()]
+        return [key for key in self.keys if effect.column in self.recipe.variables[key].expression.columns]
 
     def _is_linear(self, effect: Effect) -> bool:
         return len(self._readers(effect)) == 1 and MovingTerms.of(self.recipe, effect, self.sample).linear

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
+from glmle.design.binding import bind
 from glmle.design.dataset import ONLY_SAVED_COLUMNS, Dataset
 from glmle.design.expression import Expression
 from glmle.design.table import Table, library_of
@@ -35,7 +36,7 @@ class Given:
 def _labels(key: Expression | Given, table: Table) -> Any:
     if isinstance(key, Given):
         return key.values[table.rows] if key.of_all_rows and table.rows is not None else key.values
-    return table.values(*key.columns.values()) if key.bare else key.raw(table)
+    return table.values(*key.columns) if key.bare else key.raw(table)
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Grouping:
 
     @property
     def columns(self) -> list[str]:
-        return [name for key in self.keys if isinstance(key, Expression) for name in key.columns.values()]
+        return [name for key in self.keys if isinstance(key, Expression) for name in key.columns]
 
     def labels(self, table: Table) -> list[Any]:
         """Each key's label in each row."""
@@ -105,7 +106,7 @@ def _written(text: str, table: Table, dataset: Dataset) -> list[Grouping]:
 
     def key(piece: str) -> Expression:
         try:
-            return Expression.column(piece) if piece in table else Expression.bind(piece, table, {})
+            return Expression.column(piece) if piece in table else bind(piece, table, {})
         except DataError as error:
             if dataset.extract is None:
                 raise

@@ -83,7 +83,7 @@ class MovingTerms:
             value = filled(table.values(effect.column), value, table.size)
         else:
             value = like_column(table.values(effect.column), value)
-        read = [name for key in effect.keys for name in recipe.variables[key].expression.columns.values()]
+        read = [name for key in effect.keys for name in recipe.variables[key].expression.columns]
         reading = recipe.read_new(table.replacing({effect.column: value}, read), effect.keys, {})
         if reading.kept is not None:
             raise DataError(

@@ -119,7 +119,7 @@ def _all_coordinates(fit: Fit) -> Coordinates:
 
 def smaller_rows(small: Specification, large: Specification) -> Rows:
     """The rows of a model in memory as a smaller one has them."""
-    return small.dataset.only_part("").rows if small is large else paired_rows(small, large).items[0][0]
+    return small.dataset.only_part().rows if small is large else paired_rows(small, large).items[0][0]
 
 
 def predictors_in(large: Specification, small: Specification, own: Coordinates, theta: Array) -> list[PerRow]:
@@ -179,7 +179,7 @@ def paired_rows(
 
         return large.dataset.parts_with(recipe.columns).map(pair)
 
-    inner, outer = small.dataset.only_part(""), large.dataset.only_part("")
+    inner, outer = small.dataset.only_part(), large.dataset.only_part()
     index = inner.reading.table.index
     if index.is_unique and index.equals(outer.reading.table.index):
         return Partitions([(inner.rows, outer.rows)])

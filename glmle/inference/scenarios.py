@@ -42,7 +42,7 @@ def with_values(
     columns = {
         name: filled(table.values(name), value, table.size) for name, value in stated.items() if name not in terms
     }
-    reads = {key: recipe.variables[key].expression.columns.values() for key in keys}
+    reads = {key: recipe.variables[key].expression.columns for key in keys}
     changing = [key for key in keys if columns.keys() & reads[key]]
     recipe.require_row_wise(table, "for marginal effects", changing)
     changed = recipe.read_new(table.replacing(columns, [name for key in keys for name in reads[key]]), changing, {})

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.design.dataset import Dataset, Outcome
+from glmle.design.dataset import Dataset
+from glmle.design.learning import learn_dataset
 from glmle.design.matrix import for_each_row
+from glmle.design.outcome import Outcome, Seen
 from glmle.design.reading import Reading
-from glmle.design.recipe import Recipe, Seen, option_key
+from glmle.design.recipe import Recipe, option_key
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.models.outcomes import only_response
@@ -84,11 +86,9 @@ class CensoredOutcome(Outcome):
         if not self.censorable or not recipe.factors or _count_censored(dataset):
             return
         stated = {key: each for key, each in recipe.variables.items() if key in (*recipe.response, LEFT, RIGHT, EVENT)}
-        alone = replace(recipe, variables=stated, offsets=[], layouts=[])
-        every_row, lost = Dataset(alone, copy(self), dataset.source), 0
+        alone, lost = replace(recipe, variables=stated, offsets=[], layouts=[]), 0
         with suppress(DataError):
-            every_row.learn([], {})
-            lost = _count_censored(every_row)
+            lost = _count_censored(learn_dataset(alone, copy(self), dataset.source, [], {}))
         if lost:
             self.remark = f"No censored row is left: all {lost} were dropped for missing values ({dataset.worst_gap})."
             warnings.warn(self.remark, stacklevel=5)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from glmle.design.dataset import Outcome
+from glmle.design.outcome import Outcome
 from glmle.distributions import multinomial, ordered
 from glmle.distributions.base import Distribution
 from glmle.distributions.links import LINKS

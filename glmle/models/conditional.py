@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from glmle.design.dataset import Outcome
 from glmle.design.formula import Formula, Term
 from glmle.design.layout import Layout
+from glmle.design.outcome import Outcome
 from glmle.design.rows import Rows
 from glmle.design.tokens import combined_labels, split, tokenize
 from glmle.distributions.base import Distribution

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from glmle.design.dataset import Outcome
 from glmle.design.formula import Formula, Term
+from glmle.design.outcome import Outcome
 from glmle.distributions.base import Distribution
 from glmle.distributions.continuous import CensoredDistribution, Law, make_law
 from glmle.distributions.dispersed import Gaussian

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from glmle.design.dataset import Outcome
 from glmle.design.formula import Formula, Side, Term
+from glmle.design.outcome import Outcome
 from glmle.design.reading import Variable
 from glmle.design.recipe import option_key, response_key
 from glmle.design.tokens import written
@@ -254,7 +254,7 @@ class InstrumentedModel(TwoEquations):
 
 def _is_made_from(variable: Variable, source: Variable) -> bool:
     """Whether a variable reads every column that another does, as its square would."""
-    return bool(source.expression.columns) and source.expression.columns.keys() <= variable.expression.columns.keys()
+    return bool(source.expression.columns) and {*source.expression.columns} <= {*variable.expression.columns}
 
 
 class IVProbit(InstrumentedModel):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from glmle.design.dataset import Outcome
 from glmle.design.expression import Unavailable
+from glmle.design.outcome import Outcome
 from glmle.distributions.base import Distribution
 from glmle.distributions.custom import Custom
 from glmle.errors import DataError, check_keywords

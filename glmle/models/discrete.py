@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from glmle.arrays import PerRow
-from glmle.design.dataset import Outcome
+from glmle.design.outcome import Outcome
 from glmle.design.reading import Reading
 from glmle.distributions import counts
 from glmle.distributions.base import Distribution

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from glmle.design.dataset import Outcome
+from glmle.design.outcome import Outcome
 from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.distributions.binomial import Binomial

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from glmle.design.absorbed import AbsorbedFactor
-from glmle.design.expression import Expression, Labelled
+from glmle.design.binding import Labelled, bind
+from glmle.design.expression import Expression
 from glmle.design.formula import Formula, Side, Term, parse_formula
 from glmle.design.layout import Layout
 from glmle.design.reading import Variable
-from glmle.design.recipe import Recipe, option_key, response_key, row_wise_expression
+from glmle.design.recipe import Recipe, is_option, option_key, response_key, row_wise_expression
 from glmle.design.table import Table, columns_of, library_of
 from glmle.design.tokens import written
 from glmle.design.values import MOST_COLUMNS, as_numbers, as_values
@@ -75,7 +76,7 @@ class Inputs:
 
     def add_variable(self, key: str, text: str | Labelled) -> None:
         if key not in self.recipe.variables:
-            self.recipe.variables[key] = self.known.get(key) or Variable(Expression.bind(text, self.table, self.scope))
+            self.recipe.variables[key] = self.known.get(key) or Variable(bind(text, self.table, self.scope))
 
     def add_label(self, key: str, value: Any, option: str = "groups") -> None:
         """A variable that names each row's group: text, or whatever else a row-wise option may be."""
@@ -124,12 +125,12 @@ class Inputs:
 
     def _others(self) -> Iterable[Any]:
         taken = {name for key in self.recipe.response for name in self.recipe.variables[key].expression.columns}
-        taken |= self.of_response | {name for name in self.table.frame.columns if str(name).endswith("=")}
+        taken |= self.of_response | {name for name in self.table.frame.columns if is_option(str(name))}
         yield from (name for name in self.table.frame.columns if name not in taken)
 
     def add_responses(self, texts: Sequence[str | Labelled]) -> None:
         for text in texts:
-            expression = Expression.bind(text, self.table, self.scope)
+            expression = bind(text, self.table, self.scope)
             shape: Any = self.table.column(*expression.columns).shape if expression.bare else ()
             if len(shape) == 2:
                 # As in R, a matrix from cbind() holds the successes and the failures.

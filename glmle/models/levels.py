@@ -11,10 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from glmle.arrays import PerRow
-from glmle.design.dataset import Outcome
 from glmle.design.layout import LEVEL, Layout, Subterm
+from glmle.design.outcome import Outcome, Seen
 from glmle.design.reading import Reading
-from glmle.design.recipe import Recipe, Seen
+from glmle.design.recipe import Recipe
 from glmle.design.values import MOST_COLUMNS, Labels, sorted_levels
 from glmle.errors import DataError, suggestion
 from glmle.models.outcomes import only_response

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array, PerRow
-from glmle.design.dataset import WEIGHTS, Outcome
 from glmle.design.layout import Layout
 from glmle.design.matrix import for_each_row
+from glmle.design.outcome import Outcome, Seen
 from glmle.design.partial import AFFIRMATIVE
 from glmle.design.reading import Reading
-from glmle.design.recipe import Recipe, Seen, option_key, without_weightless
+from glmle.design.recipe import WEIGHTS, Recipe, option_key, without_weightless
 from glmle.design.values import Labels
 from glmle.errors import DataError
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import Array, PerRow
-from glmle.design.dataset import Outcome
+from glmle.design.outcome import Outcome, Seen
 from glmle.design.partial import answers, spread_out
 from glmle.design.reading import Reading
-from glmle.design.recipe import Recipe, Seen, response_key
+from glmle.design.recipe import Recipe, response_key
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.models.outcomes import only_response

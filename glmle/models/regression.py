@@ -12,11 +12,12 @@ import numpy as np
 
 from glmle.adapter import simulation, subclassing
 from glmle.arrays import Array
-from glmle.design.dataset import Dataset, Outcome
+from glmle.design.binding import Labelled
 from glmle.design.equation import Equation
-from glmle.design.expression import Labelled
 from glmle.design.extracts import fitted_rows, without_rows
 from glmle.design.formula import Formula, Term, may_have_dot
+from glmle.design.learning import learn_dataset
+from glmle.design.outcome import Outcome
 from glmle.design.tokens import combined_labels, tokenize
 from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_choice, check_keywords
@@ -221,8 +222,7 @@ class Regression(RowModel):
         if inputs.partitioned is None:
             inputs.table.protect(recipe.columns)
         source = inputs.table if inputs.partitioned is None else inputs.partitioned
-        dataset = Dataset(recipe, self._outcome(), source)
-        dataset.learn(terms, inputs.scope)
+        dataset = learn_dataset(recipe, self._outcome(), source, terms, inputs.scope)
         distribution = with_random_intercept(self._distribution(dataset.outcome), dataset, type(self).__name__)
         if dataset.has_random_intercept:
             require_replication(distribution, dataset)

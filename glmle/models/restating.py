@@ -12,8 +12,8 @@ from glmle.adapter.subclassing import OWN_LIKELIHOOD, own_attributes
 from glmle.design.dataset import ONLY_SAVED_COLUMNS, Dataset
 from glmle.design.expression import Expression
 from glmle.design.formula import Formula, Term, parse_formula
-from glmle.design.recipe import Recipe, option_key
-from glmle.errors import DataError
+from glmle.design.recipe import Recipe, is_option, option_key
+from glmle.errors import DataError, MissingColumnError
 from glmle.models.inputs import Inputs
 
 # Options that belong to one choice of another, and lapse when that changes.
@@ -59,9 +59,9 @@ def restated(
     vars(twin).update(own_attributes(model))
     try:
         twin._from_inputs(inputs, formula, stated.pop("subset", None), stated)
-    except DataError as error:
-        if data is None and dataset.extract is not None and "no column" in str(error):
-            raise DataError(f"{error} {ONLY_SAVED_COLUMNS}") from None
+    except MissingColumnError as error:
+        if data is None and dataset.extract is not None:
+            raise MissingColumnError(f"{error} {ONLY_SAVED_COLUMNS}") from None
         raise
     if OWN_LIKELIHOOD not in model.settings:
         twin.settings.pop(OWN_LIKELIHOOD, None)
@@ -118,7 +118,7 @@ def _inputs_like(dataset: Dataset, data: Any, scope: Mapping[str, Any]) -> Input
         inputs = Inputs(Recipe(), table, names)
     else:
         inputs = Inputs.of(dataset.source, names)
-    inputs.known = {key: each for key, each in dataset.recipe.variables.items() if not key.endswith("=")}
+    inputs.known = {key: each for key, each in dataset.recipe.variables.items() if not is_option(key)}
     return inputs
 
 

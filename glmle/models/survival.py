@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from glmle.design.expression import Labelled
+from glmle.design.binding import Labelled
 from glmle.design.tokens import call_of, spelling, tokenize
 from glmle.errors import DataError
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from glmle.arrays import PerRow
-from glmle.design.dataset import Outcome
 from glmle.design.formula import Side, parse_formula
 from glmle.design.layout import Layout
+from glmle.design.outcome import Outcome
 from glmle.design.reading import Reading
 from glmle.distributions import counts, hurdle, inflated
 from glmle.distributions.base import Distribution

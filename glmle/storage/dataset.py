@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from glmle.design.dataset import Dataset, Extract, Outcome
+from glmle.design.dataset import Dataset, Extract
 from glmle.design.layout import Layout, Subterm
+from glmle.design.outcome import Outcome
 from glmle.design.probes import Probe
-from glmle.design.recipe import Recipe, option_key, response_key
+from glmle.design.recipe import Recipe, is_option, option_key, response_key
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values
 from glmle.storage.absorbed import describe_factor, read_factor
@@ -93,7 +94,7 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
     for key in recipe.offsets:
         equations[recipe.later_offsets.get(key, 0)]["offsets"].append(variables.pop(key))
     # Whatever is not keyed as an option is keyed by its label, and is a variable of some term.
-    options = {key: variables.pop(key) for key in list(variables) if key.endswith("=") and key not in recipe.factors}
+    options = {key: variables.pop(key) for key in list(variables) if is_option(key) and key not in recipe.factors}
     data = None
     if table is not None and dataset.extract is not None:
         names = [name for name in table.names if name not in recipe.variables or not _is_array(recipe, name)]

@@ -60,10 +60,10 @@ def read_expression(saved: dict[str, Any]) -> Expression:
     label, is_factor, times = saved["label"], saved["categorical"], saved["times"]
     is_label = saved.get("identifies", False)
     if "column" in saved:
-        return Expression(label, {saved["column"]: saved["column"]}, True, is_factor, times=times, is_label=is_label)
+        return Expression(label, [saved["column"]], True, is_factor, times=times, is_label=is_label)
     return Expression(
         label,
-        {name: name for name in saved["columns"]},
+        list(saved["columns"]),
         is_factor=is_factor,
         code=saved["code"],
         needs=saved["needs"],

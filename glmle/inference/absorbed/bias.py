@@ -45,9 +45,9 @@ def why_not_corrected(fit: Fit) -> str:
 
 def _terms_from_the_response(recipe: Recipe) -> list[str]:
     """Those that read every column of the response, as its lag does."""
-    response = {name for key in recipe.response for name in recipe.variables[key].expression.columns.values()}
+    response = {name for key in recipe.response for name in recipe.variables[key].expression.columns}
     terms = [recipe.variables[key].expression for key in recipe.factors]
-    return [term.text for term in terms if response and response <= {*term.columns.values()}]
+    return [term.text for term in terms if response and response <= {*term.columns}]
 
 
 def bias_corrected(fit: Fit) -> Fit:
