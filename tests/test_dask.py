@@ -3,7 +3,6 @@
 import pickle
 import time
 
-import cloudpickle
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import glmle
-from glmle.design.dask_partitions import DaskPartitions
 
 RHS = "standardize(x) + bs(z, df=4) + g + flag"
 
@@ -44,14 +42,8 @@ def assert_same_inference(ours, theirs, data):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_model_on_the_local_scheduler(name, monkeypatch):
+def test_every_model_on_the_local_scheduler(name):
     data, frame = partitioned()
-    tasks = DaskPartitions._tasks
-
-    def as_if_sent_to_workers(parts, function):
-        return tasks(parts, cloudpickle.loads(cloudpickle.dumps(function)))
-
-    monkeypatch.setattr(DaskPartitions, "_tasks", as_if_sent_to_workers)
 
     assert_same_fit(
         build(name, frame, RHS, freq_weights="f").fit(), build(name, data, RHS, freq_weights="f").fit(), rtol=1e-7

@@ -37,20 +37,13 @@ class _Check:
 
 
 class DaskPartitions(Partitions[Item]):
+    """Each function is pickled for the workers, so none may refer to a fit, a specification or a sample."""
+
     in_memory, check = False, None
 
     def __init__(self, frame: Any) -> None:
         self.frame, self.items, self.progress = frame, frame.to_delayed(), Progress()
         self.steps: tuple[Callable[[Any], Any], ...] = ()
-
-    def __copy__(self) -> DaskPartitions[Item]:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A task may refer to the sample that it is part of. Its worker has no use for the other partitions."""
-        return type(None), ()
 
     def map(self, function: Callable[[Item], Result]) -> Partitions[Result]:
         mapped: Any = copy(self)

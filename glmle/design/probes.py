@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmle.arrays import Array
+from glmle.arrays import Array, scattered
 from glmle.design.expression import Expression, Unavailable
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values, as_floats, plain_array, take_values
@@ -40,7 +40,7 @@ def checksum(values: Values) -> Array:
     if isinstance(values, Labels):
         values = np.array([zlib.crc32(str(level).encode()) for level in [*values.levels, None]]).take(values.codes)
     flat = np.nan_to_num(np.ravel(values).astype(float), nan=0.0, posinf=1.0, neginf=-1.0)
-    weights = 1 + np.arange(len(flat)) * 0.6180339887 % 1
+    weights = 1 + scattered(len(flat))
     return np.array([weights @ flat, weights @ np.abs(flat)])
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 
-from glmle.arrays import Array, PerRow
+from glmle.arrays import Array, PerRow, scattered
 from glmle.design.matrix import Design, for_each_row, take_rows
 from glmle.design.partitions import Partitions
 from glmle.design.progress import Progress
@@ -180,19 +180,19 @@ class Sample:
         """About `size` rows from all over the sample, or all of a smaller one, held in memory."""
         if self.size <= size:
             return Sample(Partitions(self.parts.collect(lambda rows: rows)), self.size, self.mean_weight)
-        run = 8  # One cache line of each column.
-        stride = self.size * run / size
-
-        def runs_of(rows: Rows) -> Rows:
-            if GROUP in rows.response and rows.size:
-                count = min(max(rows.runs.count * size // self.size, FEWEST_GROUPS), rows.runs.count)
-                jittered = (np.arange(count) + np.arange(count) * 0.6180339887 % 1) * rows.runs.count / count
-                return rows.take(rows.runs.select(np.unique(jittered.astype(np.intp)))[1])
-            starts = np.arange(0, rows.size, stride)
-            # Jitter by the golden ratio keeps the runs out of step with any period in the rows.
-            starts = (starts + (np.arange(len(starts)) * 0.6180339887 % 1) * (stride - run)).astype(np.intp)
-            chosen = (starts[:, None] + np.arange(run)).ravel()
-            return rows.take(chosen[chosen < rows.size])
-
-        pieces = self.parts.collect(runs_of)
+        pieces = self.parts.collect(partial(_thinned, size, self.size))
         return Sample(Partitions(pieces), sum(piece.size for piece in pieces), self.mean_weight)
+
+
+def _thinned(wanted: int, total: int, rows: Rows) -> Rows:
+    """One partition's share of `wanted` rows out of `total`: whole groups, or short runs of rows."""
+    if GROUP in rows.response and rows.size:
+        count = min(max(rows.runs.count * wanted // total, FEWEST_GROUPS), rows.runs.count)
+        jittered = (np.arange(count) + scattered(count)) * rows.runs.count / count
+        return rows.take(rows.runs.select(np.unique(jittered.astype(np.intp)))[1])
+    run = 8  # One cache line of each column.
+    stride = total * run / wanted
+    starts = np.arange(0, rows.size, stride)
+    starts = (starts + scattered(len(starts)) * (stride - run)).astype(np.intp)
+    chosen = (starts[:, None] + np.arange(run)).ravel()
+    return rows.take(chosen[chosen < rows.size])

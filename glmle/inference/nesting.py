@@ -133,10 +133,12 @@ def embedded(
 ) -> Array | None:
     """The point of the larger model that has the predictors of the smaller's `theta`; None if there is none."""
 
+    embed, smaller_law = large.distribution.embed, small.distribution.name
+
     def with_targets(pair: tuple[Rows, Rows]) -> Rows:
         inner, outer = pair
         etas = own.etas(inner, own.load(inner), theta) if inner.size else []
-        etas = list(large.distribution.embed(small.distribution.name, etas)) if etas else etas
+        etas = list(embed(smaller_law, etas)) if etas else etas
         return replace(outer, response={str(a): for_each_row(eta, inner.size) for a, eta in enumerate(etas)})
 
     def gaps(rows: Rows, etas: list[PerRow]) -> list[PerRow]:

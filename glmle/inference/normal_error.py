@@ -78,14 +78,16 @@ def _with_limits(spec: Specification, estimate: Estimate, wider: Specification |
     With `wider`, a model of the same rows that has a formula for its scale, that design follows the fit's own.
     """
 
+    further, is_widened = len(spec.equations) - 1, wider is not None
+
     def rows_of(part: Part) -> Rows:
         limits = {side: part.reading.numbers(option_key(side)) for side in ("left", "right") if part.rows.size}
         rows = replace(
             part.rows, response=part.rows.response | {side: x for side, x in limits.items() if x is not None}
         )
-        if wider is None:
+        if not is_widened:
             return rows
-        constants = [Design.constant(rows.size)] * (len(spec.equations) - 1)
+        constants = [Design.constant(rows.size)] * further
         offsets = [rows.offsets[0]] + [None] * (len(constants) + 1)
         return replace(rows, designs=[rows.designs[0], *constants, rows.designs[-1]], offsets=offsets)
 

@@ -164,7 +164,7 @@ def _at_perfect_correlation(
 
 def _in_corner(likelihood: Likelihood, start: Array) -> Estimate | None:
     """The maximum, if every direction is curved. Rounding keeps so sharp an information from ever settling."""
-    coordinates = likelihood.coordinates
+    coordinates, distribution = likelihood.coordinates, likelihood.problem.distribution
     if not (point := likelihood.point(coordinates.theta(start))).is_finite:
         return None
     ascent = Newton(likelihood, point)
@@ -174,8 +174,8 @@ def _in_corner(likelihood: Likelihood, start: Array) -> Estimate | None:
     estimate = estimate_at(coordinates, ascent.point, ascent.path)
 
     def variances(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
-        units, covariance = likelihood.problem.distribution.units(etas), estimate.inverse_information
-        needed = likelihood.problem.distribution.needed(rows.response)
+        units, covariance = distribution.units(etas), estimate.inverse_information
+        needed = distribution.needed(rows.response)
         return [
             sum(
                 rows.total(needed[a] * coordinates.quadratic(blocks, covariance, a, a) / units[a] ** 2)
