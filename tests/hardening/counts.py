@@ -31,6 +31,12 @@ def count_law(etas):
     return mass, above
 
 
+def log_normal_above_zero(y, mean, sd):
+    """Where the mean is below zero, the square of it cancels between the density and the tail."""
+    below = y * (2 * mean - y) / (2 * sd**2) - np.log(sd * np.sqrt(np.pi / 2) * special.erfcx(-mean / sd / np.sqrt(2)))
+    return np.where(mean < 0, below, stats.norm.logpdf(y, mean, sd) - stats.norm.logcdf(mean / sd))
+
+
 class Counts(Kind):
     def __init__(self, cls, law, **options):
         super().__init__(cls, **options)
@@ -45,7 +51,12 @@ class Counts(Kind):
 
     def at_limit(self, fit, rows):
         """Each row's log-likelihood by the fit's own predictions, since its predictors need not tell a limit's."""
-        return np.log(fit.predict(which="pmf", count="y").to_numpy())
+        chances = fit.predict(which="pmf", count="y").to_numpy()
+        # A probability that underflows has lost its digits.
+        return np.where(chances > 1e-300, np.log(chances), self.by_predictors(fit, rows))
+
+    def by_predictors(self, fit, rows):
+        return self.loglike(rows, np.nan_to_num(self.fitted(fit, rows), posinf=60, neginf=-60))
 
 
 class Truncated(Counts):
@@ -97,14 +108,13 @@ class TwoPart(Counts):
     def given_positive(self, y, eta, later):
         spread = np.exp(sum(later))
         if self.law == "normal":
-            # Far beyond its limit, the two terms cancel.
-            return np.where(
-                eta < -1e3 * spread, np.nan, stats.norm.logpdf(y, eta, spread) - stats.norm.logcdf(eta / spread)
-            )
+            return log_normal_above_zero(y, eta, spread)
         if self.law == "lognormal":
             return stats.lognorm.logpdf(y, spread, scale=np.exp(eta))
         if self.law == "gamma":
-            return stats.gamma.logpdf(y, np.where(spread < 6e7, spread, np.nan), scale=np.exp(eta) / spread)
+            # The terms in the shape alone are large and cancel, so they are kept apart from those in the mean.
+            shape, gap = np.where(spread < 6e7, spread, np.nan), np.log(y) - eta
+            return stats.gamma.logpdf(1, shape, scale=1 / shape) + shape * (gap - np.expm1(gap)) - np.log(y)
         mass, above = count_law([eta, *later])
         return mass(y) - above(0)
 
@@ -126,9 +136,7 @@ class TwoPart(Counts):
         return [-1.0 * (y == 1) * (self.spread in (None, "log_theta")), np.where(y > 0, 1.0, -1.0)]
 
     def at_limit(self, fit, rows):
-        if self.spread in (None, "log_theta"):
-            return super().at_limit(fit, rows)
-        return self.loglike(rows, np.nan_to_num(self.fitted(fit, rows), posinf=60, neginf=-60))
+        return super().at_limit(fit, rows) if self.spread in (None, "log_theta") else self.by_predictors(fit, rows)
 
 
 class Share(Kind):

@@ -24,10 +24,11 @@ def complete_rows(example):
     return (rows[rows.f > 0] if "freq_weights" in kind.options else rows).infer_objects()
 
 
-def oracle_of(example, model):
+def oracle_of(example, model, without=()):
     kind, rows = example.kind, complete_rows(example)
     assert model.data.row_labels.equals(rows.index)
     matrices = kind.matrices(rows, model.exog)
+    matrices = [np.delete(matrix, list(without), axis=1) for matrix in matrices]
     offset = rows.o.to_numpy() * ("offset" in example.formula)
     counts = rows.f.to_numpy() if "freq_weights" in kind.options else np.ones(len(rows))
     return Oracle(kind, rows, matrices, kind.offsets(offset, len(matrices)), counts)
@@ -127,6 +128,12 @@ def is_beyond_precision(oracle, model):
     return oracle.precision > 1e-6 or oracle.basis.shape[2] < model.nobs - model.df_resid
 
 
+def keeps_an_imprecise_column(example, fit):
+    """Of two columns that differ only by rounding, the fit keeps the first, while the oracle spans the more precise."""
+    aliased = np.flatnonzero(fit.params.index.isin(fit.aliased))
+    return len(aliased) > 0 and oracle_of(example, fit.model, without=aliased).precision > 1e-6
+
+
 def use(fit, data, rng):
     """No exception but glmle's own, and no warning, may escape from the methods that follow a fit."""
     afterwards = [
@@ -169,7 +176,7 @@ def judge(seed):
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         oracle = oracle_of(example, model)
-        if is_beyond_precision(oracle, model):
+        if is_beyond_precision(oracle, model) or (fit is not None and keeps_an_imprecise_column(example, fit)):
             outcome = "beyond the oracle's precision"
         else:
             outcome = judge_refusal(oracle, refusal, rng) if fit is None else judge_fit(oracle, fit, rng)

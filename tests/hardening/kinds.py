@@ -255,7 +255,14 @@ class Continuous(Kind):
             law = LAWS[self.law]
         values = law.logpdf(standard(lower)) + log_slope
         if (lower < upper).any():
-            values = np.where(lower == upper, values, log_between(law, standard(lower), standard(upper)))
+            between = log_between(law, standard(lower), standard(upper))
+            if self.law == "gompertz":
+                # Under a negative shape the cumulative hazard levels off, and its values at the two ends cancel.
+                start = np.maximum(lower, 0)
+                between = law.logsf(standard(start)) + law.logcdf(
+                    np.where(upper == np.inf, upper, np.exp(second * start) * standard(upper - start))
+                )
+            values = np.where(lower == upper, values, between)
         return values - law.logsf(standard(rows.entry.to_numpy(float))) if "entry" in rows else values
 
     def start(self, rows):

@@ -21,7 +21,7 @@ class Oracle:
 
     def __init__(self, kind, rows, matrices, offsets, counts):
         self.kind, self.rows, self.offsets, self.counts = kind, rows, np.array(offsets), counts
-        stacked = np.vstack(matrices)
+        self.matrices, stacked = matrices, np.vstack(matrices)
         left, strengths, _ = np.linalg.svd(stacked / (np.abs(stacked).max(axis=0) + 1e-300), full_matrices=False)
         rank = np.count_nonzero(strengths > 1e-13 * strengths.max(initial=0))
         self.basis = left[:, :rank].reshape(len(matrices), len(rows), rank)
@@ -114,7 +114,8 @@ class Oracle:
             answer = optimize.linprog(
                 np.r_[np.zeros(width), -np.ones(count)],
                 A_ub=sparse.hstack([-sides, sparse.eye_array(count)]),
-                b_ub=np.zeros(count),
+                # Rounding in the basis breaks ties, and must not close a direction that they leave open.
+                b_ub=np.full(count, 1e-9),
                 A_eq=sparse.hstack([pinned, sparse.csr_array((len(pinned), count))]) if len(pinned) else None,
                 b_eq=np.zeros(len(pinned)) if len(pinned) else None,
                 bounds=[(-bound, bound)] * width + [(0, 1)] * count,
@@ -132,5 +133,5 @@ class Oracle:
         ) & escapes.any(axis=0)
 
     def on(self, keep):
-        matrices = [np.where(np.abs(each[keep]) < 1e-13, 0, each[keep]) for each in self.basis]
+        matrices = [each[keep] for each in self.matrices]
         return Oracle(self.kind, self.rows[keep], matrices, self.offsets[:, keep], self.counts[keep])
