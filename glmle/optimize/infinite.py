@@ -157,7 +157,11 @@ def declared_limit(
     likelihood: Likelihood, limits: Sequence[DeclaredLimit], theta: Array, value: float, request: Request, solve: Solver
 ) -> Estimate | None:
     """The first of these limits that is at least as high as `value`, the height at theta."""
-    return next(filter(None, (_at_declared(likelihood, each, theta, value, request, solve) for each in limits)), None)
+    for limit in limits:
+        tried = _marked_for(likelihood.problem, limit)
+        if found := marked_limit(likelihood, tried, limit.predictor, theta, value, request, solve):
+            return found
+    return None
 
 
 def _marked_for(problem: Problem, limit: DeclaredLimit) -> Sample:
@@ -176,14 +180,14 @@ def _marked_for(problem: Problem, limit: DeclaredLimit) -> Sample:
     return problem.sample.map(marked)
 
 
-def _at_declared(
-    likelihood: Likelihood, limit: DeclaredLimit, theta: Array, value: float, request: Request, solve: Solver
+def marked_limit(
+    likelihood: Likelihood, tried: Sample, predictor: int, theta: Array, value: float, request: Request, solve: Solver
 ) -> Estimate | None:
+    """The limit at which the forms marked in `tried` escape by a predictor's coefficients, if no lower than `value`."""
     problem, coordinates = likelihood.problem, likelihood.coordinates
-    own = coordinates.slices[limit.predictor]
+    own = coordinates.slices[predictor]
     if own.start == own.stop:
         return None
-    tried = _marked_for(problem, limit)
     # One pass shows whether the other parameters could make up the loss.
     there = Likelihood(problem.on(tried.map(_escaped)), coordinates).point(theta)
     rest = np.delete(np.arange(len(theta)), own)

@@ -1,30 +1,31 @@
-"""The search for the highest of several maxima, from starts that differ in which rows they believe."""
+"""The search for the highest of several maxima: when it is needed, and what it makes of the ascents' ends."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from glmle.arrays import Array, PerRow
-from glmle.design.matrix import for_each_row
+from glmle.arrays import Array
 from glmle.design.rows import Rows
 from glmle.distributions.records import DeclaredLimit
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Point, Problem
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.newton import Newton
-from glmle.optimize.start import set_level, with_spread
+from glmle.optimize.other_starts import OtherStarts
 from glmle.optimize.steps import steps_for
 from glmle.optimize.verdicts import UnboundedError, spread_predictors
 
-# Starts are tried on about this many rows, and only the maxima that they find are followed on all.
-SCOUT_ROWS = 2_000
-SUBSETS_DRAWN, SUBSETS_CLIMBED = 24, 3
+# Starts are tried on about this many rows, and only the best few maxima that they find are followed on all.
+SCOUT_ROWS, ENDS_FOLLOWED = 2_000, 3
 MOST_STEPS = 36
 # With fewer rows than this for each parameter, chance alone can give a likelihood a second maximum.
 FEW_ROWS_EACH = 15
+SMALL_SAMPLE = 500
+# Random starts stop at this many rounds, or at this many rounds times rows.
+MOST_ROUNDS, MOST_WORK = 16, 300_000
 # An ascent within this many standard errors of a known maximum will end there.
 SAME = 0.5
 # Variances of a logarithm or a logit. At the second, the log-likelihood falls by about 50 within a step of 1.
@@ -37,8 +38,20 @@ def has_several_maxima(problem: Problem) -> bool:
     spreads = [problem.columns[a] for a in spread_predictors(distribution)]
     if distribution.multimodal or any(len(plan.order) > (plan.intercept is not None) for plan in spreads):
         return True
-    is_small = sample.size < FEW_ROWS_EACH * sum(len(plan.order) for plan in problem.columns)
-    return is_small and not all(sample.gather(lambda rows: distribution.is_unimodal(rows.response)))
+    few = FEW_ROWS_EACH * sum(len(plan.order) for plan in problem.columns)
+    may_be_mostly_censored = not distribution.is_discrete and sample.size < SMALL_SAMPLE
+    if (sample.size >= few and not may_be_mostly_censored) or is_unimodal(problem):
+        return False
+
+    def count_pinned(rows: Rows) -> int:
+        escape = distribution.escape(rows.response)
+        return rows.size if escape is None else np.count_nonzero(escape == 0)
+
+    return sample.size < few or sum(sample.gather(count_pinned)) < few
+
+
+def is_unimodal(problem: Problem) -> bool:
+    return all(problem.sample.gather(lambda rows: problem.distribution.is_unimodal(rows.response)))
 
 
 def _mean_variance(estimate: Estimate, predictor: int) -> float:
@@ -71,47 +84,85 @@ def doubtful_limits(problem: Problem, estimate: Estimate) -> list[DeclaredLimit]
     ]
 
 
-def highest(likelihood: Likelihood, first: Estimate | None, conclude: Callable[[Point], Estimate]) -> Estimate | None:
+def highest(
+    likelihood: Likelihood, first: Estimate | None, conclude: Callable[[Point], Estimate], also: Iterable[Array] = ()
+) -> Estimate | None:
     """The highest of `first` and the maxima that other starts reach, with the gaps down to the rest as its rivals."""
     if not likelihood.coordinates.size:
         return first
-    problem = likelihood.problem
-    is_finite = first is not None and first.limit is None and first.edge is None
-    known = [Point(first.theta, first.height, first.theta, first.information)] if first and is_finite else []
+    problem, summits = likelihood.problem, _Summits(first, conclude)
     size = max(SCOUT_ROWS, 30 * likelihood.coordinates.size)
     scout = Likelihood(problem.on(problem.sample.thin(size)), likelihood.coordinates)
-    thetas = list(_other_starts(scout, known[0].theta if known else None))
+    starts = OtherStarts(scout)
+    thetas = [*starts.planned(summits.highest_finite), *also]
     if problem.sample.size > size and type(likelihood) is Likelihood:
-        ends = sorted(_climbs(scout, [*(each.theta for each in known), *thetas], []), key=lambda end: -end.point.value)
-        thetas = [end.point.theta for end in ends[:SUBSETS_CLIMBED]]
+        ends = _highest_first(_climbs(scout, [*(each.theta for each in summits.known), *thetas], []))
+        thetas = [end.point.theta for end in ends[:ENDS_FOLLOWED]]
+    summits.add(_climbs(likelihood, thetas, summits.known))
 
-    best, heights, unreached = first, [] if first is None else [first.height], list[float]()
-    for end in sorted(_climbs(likelihood, thetas, known), key=lambda end: -end.point.value):
-        noise = 1e-6 * end.dispersion + 1e-12 * abs(end.point.value)
-        if best is None or end.point.value > best.height + noise:
-            try:
-                found = conclude(end.point)
-            except UnboundedError:
-                heights.append(np.inf)
-                continue
-            except (NoEstimateError, ConvergenceError):
-                unreached.append(end.point.value - noise)
-                continue
-            best = found if best is None or found.height > best.height else best
-            heights.append(found.height)
-        elif end.status == "converged" and all(abs(end.point.value - each) > noise for each in heights):
-            heights.append(end.point.value)
-    if best is None:
-        return None
-    heights += [height for height in unreached if height > best.height]
-    return replace(
-        best, rivals=sorted({*best.rivals, *(best.height - each for each in heights if each != best.height)})
-    )
+    for done in range(min(MOST_ROUNDS, MOST_WORK // problem.sample.size)):
+        if done >= summits.rounds_wanted + (problem.sample.size < SMALL_SAMPLE):
+            break
+        ends = _climbs(likelihood, starts.random(summits.highest_finite), summits.known)
+        # Following an ascent that has not arrived is slow, and the planned starts have shown where those lead.
+        summits.add(end for end in ends if end.status == "converged")
+    return summits.result()
 
 
-def _climbs(likelihood: Likelihood, thetas: list[Array], known: list[Point]) -> Iterator[Newton]:
-    """An ascent from each start, leaving out those that come to a maximum already met."""
-    known, steps = list(known), steps_for(likelihood)
+class _Summits:
+    """The best estimate so far, and the heights of all that the search has met."""
+
+    def __init__(self, first: Estimate | None, conclude: Callable[[Point], Estimate]) -> None:
+        self.best, self.conclude = first, conclude
+        # Of the maxima, with inf for a spike; and of the ascents that lead to no estimate.
+        self.heights, self.unreached = [] if first is None else [first.height], list[float]()
+        is_finite = first is not None and first.limit is None and first.edge is None
+        # The finite maxima, at which another ascent may stop early.
+        self.known = [Point(first.theta, first.height, first.theta, first.information)] if first and is_finite else []
+
+    @property
+    def highest_finite(self) -> Point | None:
+        return max(self.known, key=lambda point: point.value, default=None)
+
+    @property
+    def rounds_wanted(self) -> int:
+        """Of random starts. The more finite maxima have been met, the more are likely to be left."""
+        return 2 if self.best is None else 2 * max(len(self.known) - 1, 0)
+
+    def add(self, ends: Iterable[Newton]) -> None:
+        for end in _highest_first(ends):
+            value, noise = end.point.value, 1e-6 * end.dispersion + 1e-12 * abs(end.point.value)
+            if self.best is None or value > self.best.height + noise:
+                self._follow(end.point, noise)
+            elif end.status == "converged" and all(abs(value - each) > noise for each in self.heights):
+                self.heights.append(value)
+
+    def _follow(self, point: Point, noise: float) -> None:
+        try:
+            found = self.conclude(point)
+        except UnboundedError:
+            self.heights.append(np.inf)
+        except (NoEstimateError, ConvergenceError):
+            self.unreached.append(point.value - noise)
+        else:
+            self.best = found if self.best is None or found.height > self.best.height else self.best
+            self.heights.append(found.height)
+
+    def result(self) -> Estimate | None:
+        if (best := self.best) is None:
+            return None
+        heights = [*self.heights, *(height for height in self.unreached if height > best.height)]
+        gaps = {best.height - height for height in heights if height != best.height}
+        return replace(best, rivals=sorted({*best.rivals, *gaps}))
+
+
+def _highest_first(ends: Iterable[Newton]) -> list[Newton]:
+    return sorted(ends, key=lambda end: -end.point.value)
+
+
+def _climbs(likelihood: Likelihood, thetas: Iterable[Array], known: list[Point]) -> Iterator[Newton]:
+    """An ascent from each start, leaving out those that come to a `known` maximum. New ones join that list."""
+    steps = steps_for(likelihood)
 
     def is_known(ascent: Newton) -> bool:
         ahead = ascent.point.theta + (ascent.step if ascent.concave else 0)
@@ -134,67 +185,3 @@ def _climbs(likelihood: Likelihood, thetas: list[Array], known: list[Point]) -> 
                 yield ascent
                 break
             ascent.run(ascent.iterations + 1)
-
-
-def _other_starts(scout: Likelihood, found: Array | None) -> Iterator[Array]:
-    """Fits to parts of the rows, which outliers elsewhere cannot pull; then other spreads about the maximum found."""
-    distribution, coordinates = scout.problem.distribution, scout.coordinates
-    generator, spreads = np.random.default_rng(0), spread_predictors(distribution)
-    design, target = _dense(scout)
-    (size, width), scale = design.shape, np.sqrt(coordinates.bases[0].gram.diagonal())
-    design = design / scale
-    around = np.zeros(coordinates.size) if found is None else found
-
-    def fitted_to(rows: Array, targets: Array) -> Array:
-        theta = around.copy()
-        slopes = np.linalg.lstsq(design[rows], targets[rows], rcond=1e-13)[0]
-        theta[coordinates.slices[0]] = slopes / scale
-        residual = 1.5 * np.median(np.abs(target - design @ slopes))
-        if distribution.is_discrete:
-            # A discrete working response says which way the slopes go, but not how steep they are.
-            theta[coordinates.slices[0]] *= generator.choice([1, 2, 4])
-        return theta if distribution.is_opaque else with_spread(scout, theta, residual, spreads)
-
-    if width and size:
-        yield fitted_to(np.arange(size), np.full(size, np.median(target)))
-        by_leverage = np.argsort((np.linalg.qr(design)[0] ** 2).sum(axis=1), kind="stable")
-        for share in (0.5, 0.9):
-            yield fitted_to(by_leverage[: max(int(share * size), width)], target)
-        subsets = (generator.choice(size, min(width + 1 + k % 3, size), replace=False) for k in range(SUBSETS_DRAWN))
-        drawn = [fitted_to(rows, target) for rows in subsets]
-        depths = np.nan_to_num([-scout.value(theta) for theta in drawn], nan=np.inf)
-        yield from (drawn[k] for k in np.argsort(depths)[:SUBSETS_CLIMBED])
-    if found is not None:
-        yield from _other_spreads(scout, found, generator)
-
-
-def _other_spreads(scout: Likelihood, found: Array, generator: np.random.Generator) -> Iterator[Array]:
-    distribution, coordinates = scout.problem.distribution, scout.coordinates
-    for a, levels in distribution.other_levels.items():
-        yield from (set_level(scout, found, a, level) for level in levels)
-    for a in [*spread_predictors(distribution), *distribution.mixing]:
-        basis, part = coordinates.bases[a], coordinates.slices[a]
-        varying = np.flatnonzero(basis.kept != scout.problem.columns[a].intercept)
-        for j in generator.permutation(varying)[:SUBSETS_CLIMBED]:
-            for side in (-1, 1):
-                theta = found.copy()
-                theta[part.start + j] += 1.5 * side / np.sqrt(basis.gram[j, j])
-                yield theta
-    if distribution.is_discrete:
-        yield from (found * steepness for steepness in (0.3, 3))
-
-
-def _dense(scout: Likelihood) -> tuple[Array, Array]:
-    """The first equation's working columns, and what they should fit."""
-    distribution, basis = scout.problem.distribution, scout.coordinates.bases[0]
-
-    def of_block(rows: Rows) -> Array:
-        block = basis.load(rows.designs[0])
-        held: PerRow = block.matvec(basis.expand(np.zeros(len(basis.free)))) + (
-            0 if rows.offsets[0] is None else rows.offsets[0]
-        )
-        table = np.column_stack([block.dense()[:, basis.free], distribution.working_response(rows.response) - held])
-        return table[for_each_row(distribution.needed(rows.response)[0], rows.size)]
-
-    table = np.concatenate(scout.problem.sample.gather(of_block))
-    return table[:, :-1], table[:, -1]

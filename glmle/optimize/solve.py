@@ -24,6 +24,7 @@ from glmle.optimize.search import doubtful_limits, has_several_maxima, has_weak_
 from glmle.optimize.separation import Scope, candidates, escaping
 from glmle.optimize.stages import in_stages
 from glmle.optimize.start import initial_theta
+from glmle.optimize.step_limit import step_limit
 from glmle.optimize.steps import steps_for
 from glmle.optimize.verdicts import (
     OutOfReachError,
@@ -64,17 +65,47 @@ def solve(problem: Problem, request: Request) -> Estimate:
         likelihood = objective_of(problem, problem.coordinates(request.fixed), request)
         confirm_scale(likelihood)
         estimate = _first_maximum(likelihood, request, pilot, search=several and request.search)
-    if request.search and (several or (request.firth and is_weak(estimate)) or has_weak_mixture(problem, estimate)):
-        estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request)) or estimate
-    if request.search and problem.distribution.degeneracy and estimate.limit is None:
+    if request.search:
+        estimate = _highest_anywhere(likelihood, estimate, request, several)
+    try:
+        return _of_full_rank(likelihood, estimate, request)
+    except NoEstimateError:
+        if several and request.search and (lower := _beside_ridge(likelihood, estimate, request)):
+            return lower
+        raise
+
+
+def _highest_anywhere(likelihood: Likelihood, estimate: Estimate, request: Request, several: bool) -> Estimate:
+    """The estimate, or a higher one: from other starts, along a degenerating parameter, or at a limit."""
+    problem, distribution = likelihood.problem, likelihood.problem.distribution
+    is_mixed = has_weak_mixture(problem, estimate)
+    if several or is_mixed or (request.firth and is_weak(estimate)):
+        # A given start has taken the place of the fit's own, which may lead elsewhere.
+        own = () if request.start is None else [next(starts(likelihood, replace(request, start=None))).theta]
+        estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request), own) or estimate
+    if distribution.degeneracy and estimate.limit is None:
         estimate = looking_outwards(likelihood, estimate, request, partial(solve, problem))
-    if request.search and problem.distribution.limits and estimate.limit is None:
+    if distribution.limits and estimate.limit is None:
         limits = doubtful_limits(problem, estimate)
         estimate = declared_limit(likelihood, limits, estimate.theta, estimate.value, request, solve) or estimate
+    return (is_mixed and step_limit(likelihood, estimate, request, solve)) or estimate
+
+
+def _of_full_rank(likelihood: Likelihood, estimate: Estimate, request: Request) -> Estimate:
+    """The estimate with accurate information, unless that shows it to be a point on a ridge."""
     if estimate.limit is None and estimate.edge is None and not is_well_conditioned(estimate):
         estimate = _reconditioned(likelihood, estimate, request)
         confirm_rank(likelihood, estimate)
     return estimate
+
+
+def _beside_ridge(likelihood: Likelihood, ridge: Estimate, request: Request) -> Estimate | None:
+    """The highest true maximum, with the ridge among its rivals."""
+
+    def conclude(start: Point) -> Estimate:
+        return _of_full_rank(likelihood, _conclude(likelihood, start, request), request)
+
+    return highest(likelihood, None, conclude, [ridge.theta])
 
 
 def _ascent(likelihood: Likelihood, start: Point, request: Request) -> Newton:
@@ -163,12 +194,20 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
         raise failure(ascent, coordinates, cut_short=request.maxiter is not None and status == "running")
     estimate = _confirmed(likelihood, ascent, estimate, request)
     if estimate.edge is None and not distribution.has_maximum_unless_separated and is_suspicious(likelihood, estimate):
-        if request.search and distribution.degeneracy:
-            # A plain that leads to a degenerate law is the likeliest cause, and can be named.
+        return _unless_on_a_plain(likelihood, estimate, request)
+    return estimate
+
+
+def _unless_on_a_plain(likelihood: Likelihood, estimate: Estimate, request: Request) -> Estimate:
+    try:
+        confirm_descent(likelihood, estimate)
+    except NoEstimateError:
+        if request.search:
+            # A plain that leads to a degenerate law can be named, and may have a maximum beyond it.
             outer = looking_outwards(likelihood, estimate, request, partial(solve, likelihood.problem))
             if outer.height > estimate.height:
                 return outer
-        confirm_descent(likelihood, estimate)
+        raise
     return estimate
 
 
