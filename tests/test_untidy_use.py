@@ -101,3 +101,27 @@ def test_plots_bin_frequency_weights_as_repeated_rows(data):
         return np.concatenate([line.get_ydata() for ax in axes for line in ax.lines])
 
     assert_allclose(drawn(data, freq_weights="count"), drawn(data.loc[data.index.repeat(data["count"])]), rtol=1e-5)
+
+
+def test_an_absorbed_float32_factor_knows_its_levels_as_they_are_written(data):
+    data["dose"], new = np.float32([0.1, 0.2, 0.3])[data.id % 3], {"x": 1, "dose": [0.3, 0.1]}
+    assert_allclose(
+        poisson("y ~ x | dose", data).predict(new), poisson("y ~ x + C(dose)", data).predict(new), rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("value", ["2020-01-02 06:00", pd.Timestamp("2020-01-02 06:00")])
+@pytest.mark.parametrize("term", ["when", "I(when > '2020-01-02')"])
+def test_a_date_in_at_is_read_as_its_column_is(data, zone, value, term):
+    data["when"] = pd.Timestamp("2020-01-01", tz=zone) + pd.to_timedelta(2 * data.id, "h")
+    fit = poisson(f"y ~ x + {term}", data)
+    wanted = fit.predict(data.assign(when=pd.Timestamp(value, tz=zone))).mean()
+    assert fit.margins(at={"when": value}).summary_frame()["estimate"].item() == pytest.approx(wanted)
+
+
+def test_a_factor_of_python_dates_has_margins(data):
+    data["day"] = (pd.Timestamp("2020-01-01") + pd.to_timedelta(data.id % 3, "D")).dt.date
+    assert_allclose(
+        poisson("y ~ C(day)", data).margins("day").summary_frame()["estimate"], data.groupby("day").y.mean()
+    )

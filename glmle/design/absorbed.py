@@ -61,7 +61,7 @@ class AbsorbedFactor:
         if self._codes_key in reading.values:
             return reading.values[self._codes_key]
         columns = [reading.values[key] for key in self.keys]
-        known = [column.recoded(own.levels) for column, own in zip(columns, self.labels)]
+        known = [column.matched(own.levels) for column, own in zip(columns, self.labels)]
         codes = pd.MultiIndex.from_arrays([own.codes for own in self.labels]).get_indexer(
             pd.MultiIndex.from_arrays(known)
         )

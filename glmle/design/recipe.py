@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -241,9 +241,7 @@ class Recipe:
                 found, codes = np.unique(value, return_inverse=True)
                 value = Labels(codes, found.tolist())
             if isinstance(value, Labels):
-                codes = value.recoded(levels or ())
-                if codes.min(initial=0) < 0:
-                    codes = _matched_in_single_precision(value, levels or ())
+                codes = value.matched(levels or ())
                 if codes.min(initial=0) < 0:
                     unseen = value.levels[value.codes[codes < 0][0]]
                     reading.refuse(codes < 0, name, f"has a level that the model does not know, {unseen!r},")
@@ -320,16 +318,6 @@ class Recipe:
         if self.absorbed:
             designs[id(self.layouts[0])].levels = [factor.codes(reading) for factor in self.absorbed_by_size]
         return Rows(size, [designs[id(layout)] for layout in self.layouts], response, self.all_offsets(reading))
-
-
-def _matched_in_single_precision(labels: Labels, levels: Sequence[Any]) -> Array:
-    """The codes among `levels`, with the 0.1 of a float32 column taken for 0.1."""
-
-    def as_written(level: Any) -> Any:
-        is_single = isinstance(level, float) and abs(level) < 1e38 and float(np.float32(level)) == level
-        return float(str(np.float32(level))) if is_single else level
-
-    return Labels(labels.codes, list(map(as_written, labels.levels))).recoded(list(map(as_written, levels)))
 
 
 def without_weightless(reading: Reading, weightless: PerRow) -> Reading:

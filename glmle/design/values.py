@@ -51,6 +51,18 @@ class Labels:
         position = {level: code for code, level in enumerate(levels)}
         return np.array([position.get(level, -1) for level in self.levels] + [-1], dtype=np.intp).take(self.codes)
 
+    def matched(self, levels: Sequence[Any]) -> Array:
+        """As `recoded`, but the 0.1 of a float32 column may be taken for 0.1."""
+        codes = self.recoded(levels)
+        if codes.min(initial=0) >= 0:
+            return codes
+        return Labels(self.codes, list(map(_as_written, self.levels))).recoded(list(map(_as_written, levels)))
+
+
+def _as_written(level: Any) -> Any:
+    is_single = isinstance(level, float) and abs(level) < 1e38 and float(np.float32(level)) == level
+    return float(str(np.float32(level))) if is_single else level
+
 
 Values: TypeAlias = Any  # Floats, with one or two dimensions or none, or Labels.
 

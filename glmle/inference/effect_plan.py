@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
+from glmle.design.dates import days_of, is_one_time, is_time_column
 from glmle.design.matrix import for_each_row
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
@@ -153,6 +154,9 @@ def filled(like: Any, value: Any, size: int) -> Any:
         return pd.Categorical.from_codes(np.full(size, like.categories.get_loc(value)), dtype=like.dtype)
     if isinstance(value, float) and isinstance(like, np.ndarray) and like.dtype.kind in "fi":
         return np.full(size, value)
+    lacks_zone = isinstance(like.dtype, pd.DatetimeTZDtype) and is_one_time(value) and pd.Timestamp(value).tz is None
+    if lacks_zone or (isinstance(value, str) and is_time_column(like)):
+        value = days_of(value, beside=like)
     is_days = isinstance(value, int | float) and is_time(plain_array(like))
     one = like_column(like, np.array([value])) if is_days else plain_array(pd.Series([value]))
     return one[np.zeros(size, dtype=np.intp)]

@@ -27,6 +27,8 @@ def require_same_rows(small: Specification, large: Specification) -> None:
     if small.nobs == large.nobs and _fingerprint(small, _recoding(small, large)) == _fingerprint(large):
         return
     advice = "Likelihoods compare only if they have the same exact, censored and truncated values, in every equation."
+    if small.nobs == large.nobs:
+        advice += " Rows are matched by their index labels, so do not reset the index between the fits."
     if small.dataset.incomplete or large.dataset.incomplete:
         advice += " If missing values are the cause, use update(..., same_rows=True) on the larger fit."
     raise DataError(
