@@ -30,12 +30,39 @@ def test_the_oracle_agrees_on_correlated_equations():
     assert outcomes["maximum"] and outcomes["limit of rho"]
 
 
-def test_a_level_that_is_only_far_behind_is_still_a_rival():
-    assert judge(795) == "limit"
+HARD_CASES = {
+    "a level that is only far behind is still a rival": (795, "limit"),
+    "an effect between opposite infinities raises no warning": (11537, "limit"),
+    "a maximum has a pole between its rows": (2035, "maximum"),
+    "a maximum lies on the other side of a pole": (15622, "maximum"),
+    "many rows are few if most are censored": (4237, "maximum"),
+    "a narrower maximum lies close by": (1337, "maximum"),
+    "a maximum lies beside a higher ridge": (11072, "maximum"),
+    "an exact fit in small units is unbounded": (18186, "refusal, unbounded"),
+    "a tiny theta's probabilities hold at an enormous mean": (861, "limit"),
+    "the oracle follows a truncated normal far beyond its limit": (2773, "limit"),
+    "the oracle has the curvature of a gamma of huge shape": (7051, "maximum"),
+    "the oracle has a Gompertz interval far out on the plateau": (19503, "maximum"),
+    "the oracle sees a separation through its own rounding": (8684, "limit"),
+    "the oracle takes no rounding for a residual": (19266, "refusal, no maximum"),
+    "the oracle copes with a probability that underflows": (19841, "limit"),
+}
 
 
-def test_an_effect_between_opposite_infinities_raises_no_warning():
-    assert judge(11537).startswith("limit")
+@pytest.mark.parametrize("seed, outcome", HARD_CASES.values(), ids=HARD_CASES)
+def test_the_oracle_agrees_that(seed, outcome):
+    assert judge(seed).startswith(outcome)
+
+
+def test_a_column_that_is_largely_rounding_is_fitted_as_it_stands():
+    kind, formula, data = generate(np.random.default_rng(11606))
+    # The subtraction is exact, and leaves a column that the oracle could resolve.
+    fits = [
+        kind.cls.from_formula(each, data.astype({"x": float}), **kind.options).fit()
+        for each in (formula, "y ~ I(x ** 2 - 4e6)")
+    ]
+
+    assert fits[0].aliased == ["center(x)"] and fits[0].llf == pytest.approx(fits[1].llf, rel=1e-12)
 
 
 def caught(seeds):

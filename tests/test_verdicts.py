@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from absorbed_panels import make_panel
 from catalogue import assert_same_fit, build
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
@@ -91,6 +92,41 @@ def test_a_curved_gaussian_link_does_not_stop_beside_a_pole():
     at_truth = ((y - 1 / (0.2 + 0.3 * x)) ** 2).sum()
 
     assert glmle.GLM.from_formula("y ~ x", {"x": x, "y": y}, link="inverse").fit().deviance <= at_truth
+
+
+@pytest.mark.parametrize("slopes", ["x + z", "x + g"])
+def test_the_search_finds_the_maximum_that_fits_an_inverse_gaussians_smallest_responses(slopes):
+    options = {"data": make_panel(0), "family": "inverse_gaussian", "link": "log"}
+    fit = glmle.GLM.from_formula(f"positive ~ C(year) + {slopes}", **options).fit()
+
+    # Absorbed effects have a search of their own.
+    assert fit.deviance < glmle.GLM.from_formula(f"positive ~ {slopes} | year", **options).fit().deviance + 1e-6
+
+
+@pytest.mark.parametrize("seed, zero, side", [(5, "~ z + x", -1), (8, "~ z", 1), (9, "~ z + x", -1)])
+def test_a_step_in_the_chance_of_a_structural_zero_is_a_limit_like_any_other(seed, zero, side):
+    rng, size = np.random.default_rng(seed), [60, 150, 300][seed % 3]
+    data = pd.DataFrame({"x": rng.normal(size=size), "z": rng.normal(size=size), "k": rng.integers(8, size=size)})
+    data["y"] = rng.poisson(np.exp(0.7 + 0.4 * data.x)) * (rng.random(size) > 0.05)
+    heights = side * data["x" if seed == 5 else "z"]
+    is_beyond = heights > heights[data.y > 0].max()
+    fit = at_limit(glmle.ZeroInflated.from_formula("y ~ x", data, zero=zero))
+    rest = glmle.Poisson.from_formula("y ~ x", data[~is_beyond]).fit()
+
+    assert fit.llf == pytest.approx(rest.llf, rel=1e-10) and "local maxima" in str(fit.summary())
+    assert_allclose([fit.params[:2], fit.bse[:2]], [rest.params, rest.bse], rtol=1e-6)
+    assert (fit.predict(which="structural") == is_beyond).all()
+
+
+def test_an_outlier_whose_curvature_underflows_is_no_separation():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = np.digitize(x + rng.logistic(size=200), [-1, 1])
+    x[0], y[0] = 1e12, 0
+    fit, counts = glmle.Ordered.from_formula("y ~ x", {"x": x, "y": y}, link="cloglog").fit(), np.bincount(y[1:])
+
+    # The outlier forbids a positive slope, and the slightest negative one makes it certain.
+    assert -1e-11 < fit.params["x"] < 0 and fit.llf == pytest.approx(counts @ np.log(counts / 199), abs=1e-8)
 
 
 @pytest.mark.parametrize("cls, response", [(glmle.Logit, "y"), (glmle.Probit, "y"), (glmle.MNLogit, "y + 0 * y")])

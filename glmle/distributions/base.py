@@ -186,7 +186,7 @@ class Distribution(ABC):
     # Whether a maximum exists whenever `signs` show no separation.
     has_maximum_unless_separated = False
 
-    # Whether the infinities that `at_limit` returns alone decide if a row has become certain.
+    # Whether the forms that have escaped alone decide if a row is certain, wherever the others are.
     is_certain_only_at_infinity = False
 
     # The limits at which a maximum may lie, though no row's likelihood need rise towards them.

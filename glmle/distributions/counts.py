@@ -25,13 +25,16 @@ from glmle.errors import DataError
 LONGEST_TABLE = 10_000
 # A logarithm of the mean beyond which every probability has reached its limit, though nothing overflows.
 REACH = 300.0
+# The probabilities fall only as mean**-theta, so with theta below 1 they need far longer.
+REACH_OF_SMALL_THETA = 1e9
 # Beyond this theta, SciPy's negative binomial has too few digits left, and the law is as good as Poisson.
 POISSON_FROM = 1e12
 
 
 def within_reach(etas: Etas) -> Etas:
     """The predictors, with a finite logarithm of the mean in place of an infinite one."""
-    return [np.clip(etas[0], -REACH, REACH), *etas[1:]]
+    highest = REACH if len(etas) == 1 else np.where(etas[1] < 0, REACH_OF_SMALL_THETA, REACH)
+    return [np.clip(etas[0], -REACH, highest), *etas[1:]]
 
 
 def chance_of_count(log_mass: Callable[[PerRow, Etas], Derivatives], etas: Etas, setting: Setting) -> Derivatives:

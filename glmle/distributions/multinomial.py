@@ -23,7 +23,7 @@ class Multinomial(Distribution):
 
     name = "multinomial logit"
     quantities = ("mean", "prob", "linear")
-    is_discrete = has_maximum_unless_separated = True
+    is_discrete = has_maximum_unless_separated = is_certain_only_at_infinity = True
     takes_exposure = False
     ratio_name = "relative risk ratio"
 

@@ -30,7 +30,7 @@ class Ordered(Distribution):
     owners = (0, 0)
     roles = ("location", "location")
     quantities = ("mean", "prob", "cdf")
-    is_discrete = has_maximum_unless_separated = True
+    is_discrete = has_maximum_unless_separated = is_certain_only_at_infinity = True
     takes_exposure = False
 
     def __init__(self, link: Link, outcomes: Sequence[Any]) -> None:

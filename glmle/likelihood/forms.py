@@ -41,9 +41,6 @@ def are_certain(distribution: Distribution, rows: Rows, etas: Etas, moved: PerRo
     escape, etas = distribution.escape(rows.response), etas[: len(distribution.predictors)]
     certain = np.zeros(rows.size, dtype=bool) if escape is None else for_each_row(escape * etas[0] == np.inf, rows.size)
     if np.any(moved & ~certain) and len(etas) > 1:
-        if distribution.is_certain_only_at_infinity:
-            # An outlier or a steep link can bring a row within rounding of certainty, with no help from the limit.
-            etas = [np.where(np.isinf(eta), eta, 0.0)[()] for eta in etas]
         at = distribution.derivatives(rows.prepared(distribution.prepare), near_limit(etas))
         curvature = sum(np.abs(np.nan_to_num(entry, nan=0.0)) for entry in at.hessian)
         certain = certain | (moved & (np.abs(at.value) + curvature < 1e-30))

@@ -43,10 +43,9 @@ def _still_telling(problem: Problem, coordinates: Coordinates, theta: Array) -> 
         limits = rows.limits or []
         etas = coordinates.etas(rows, coordinates.load(rows), theta)
         moved = sum(limit != 0 for limit in limits) > 0
-        if distribution.outcomes and distribution.has_maximum_unless_separated:
-            # A rival level that stays behind by a finite distance is still a rival, however far the ascent has left it.
-            rivals = sum((sign != 0) & (limit == 0) for sign, limit in zip(distribution.signs(rows.response), limits))
-            moved = moved & (rivals == 0)
+        if distribution.row_law.is_certain_only_at_infinity:
+            # An outlier or a long ascent can bring a row within rounding of certainty, with no help from the limit.
+            etas = [np.zeros_like(eta)[()] for eta in etas]
         return ~are_certain(distribution, rows, distribution.at_limit(rows.response, etas, limits), moved)
 
     return problem.on(problem.sample.where(tells)).without_silent_groups()

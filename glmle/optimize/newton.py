@@ -130,7 +130,9 @@ class Newton:
             self.blocked |= not trial.is_finite
             parabola = fraction * gain / (2 * (fraction * gain - rise)) if trial.is_finite else 0.25
             fraction *= min(max(parabola, 0.1), 0.5)
-            if (fraction * distance < 1e-9 and fraction < 1e-9) or (theta == point.theta).all():
+            # Where an outlier's curvature has underflowed, a wall may stand very near with no sign of it.
+            shortest = 1e-9 if -rise < self.dispersion else 1e-20
+            if (fraction * distance < shortest and fraction < shortest) or (theta == point.theta).all():
                 break
         self.status = "stalled"
         return 0.0

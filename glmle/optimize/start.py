@@ -113,7 +113,8 @@ def residual_spread(likelihood: Likelihood, theta: Array) -> float:
     def sums(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[float]:
         needed = distribution.needed(rows.response)[0]
         residuals = distribution.working_response(rows.response) - etas[0]
-        return [rows.total(needed), rows.total(needed * residuals**2)]
+        # An exact fit is still known only to within rounding, which keeps the units of the response.
+        return [rows.total(needed), rows.total(needed * (residuals**2 + (1e-16 * etas[0]) ** 2))]
 
     weight, squares = likelihood.sum(theta, sums)
     return np.sqrt(np.divide(squares, weight))
