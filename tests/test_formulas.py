@@ -136,6 +136,40 @@ def test_a_dot_stands_for_the_other_columns_whatever_their_names(data):
     assert "log_scale:time" not in Censored("time ~ o", odd, event="died", scale="~ .").exog_names
 
 
+@pytest.mark.parametrize("groups", ["| firm", "| k^firm", "+ (1 | firm)"])
+@pytest.mark.parametrize("dot", [".", ". - firm"])
+def test_a_dot_leaves_out_the_groups(data, dot, groups):
+    model = glmle.Logit.from_formula(f"binary ~ {dot} {groups}", data[["binary", "x", "firm", "k"]])
+
+    assert "firm" not in model.exog_names
+    assert ("k" in model.exog_names) == ("k" not in groups)
+
+
+def test_a_dot_keeps_the_columns_of_a_second_equation(data):
+    assert "z" in glmle.Hurdle.from_formula("count ~ . | z", data[["count", "x", "z"]]).exog_names
+
+
+def test_a_removed_column_drops_its_incomplete_rows_as_in_r(data):
+    """In R too, update() keeps to those rows until it is given other terms."""
+    frame = data[["real", "x", "o"]].assign(name=("person " + data.index.astype(str)).where(data.index >= 20))
+    fit, complete = GLM("real ~ . - name", frame).fit(), GLM("real ~ x + o", frame[20:]).fit()
+    saved = pickle.dumps(fit)
+    on_dask = GLM("real ~ . - name", dd.from_pandas(frame, 3)).fit()
+
+    assert b"person" not in saved
+    for same in (fit, on_dask, fit.update(), fit.update(data=frame), pickle.loads(saved).update()):
+        assert_allclose(same.params, complete.params)
+    assert_allclose(fit.drop1(), complete.drop1())
+    assert_allclose(fit.predict(frame[["x", "o"]]), complete.predict(frame))
+    assert fit.update(". ~ . - o").nobs == len(frame)
+
+
+def test_a_removed_column_may_be_missing_where_the_outcome_is_not_selected(data):
+    frame = data[["real", "x", "z"]].assign(seen=data.binary, other=data.o.where(data.binary == 1))
+
+    assert glmle.Heckman.from_formula("real ~ . - z - other", frame, select="seen ~ x + z").nobs == len(frame)
+
+
 def test_five_thousand_terms():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(3, 5001))).add_prefix("a")
 

@@ -69,25 +69,30 @@ class Formula(NamedTuple):
     # What follows each `|`. There, `a^b` is the term a:b.
     parts: tuple[Side, ...] = ()
     has_dot: bool = False
+    # The factors that the right side has and then takes away altogether, as `. - z` does z.
+    removed: tuple[str, ...] = ()
 
     @property
     def text(self) -> str:
         """Text that parses to this formula, with every term written out."""
-        return f"{self.left} ~ {' | '.join(side.text for side in (self.right, *self.parts))}".lstrip()
+        right = self.right.text + "".join(f" + {factor} - {factor}" for factor in map(_as_factor, self.removed))
+        return f"{self.left} ~ {' | '.join([right, *(part.text for part in self.parts)])}".lstrip()
 
     def updated(self, change: str) -> Formula:
         """As R's `update`: a dot in `change` stands for what this formula has in that place."""
         left, sides = _halves(change)
-        old_left = tokenize(self.left if left[1:] == [] or len(self.response) > 1 else f"({self.left})")
-        if left and call_of(left)[0] and len(self.response) == 1:
-            old_left = tokenize(self.left)
+        # One response may be a sum, so it needs brackets where the dot is an operand.
+        is_operand = len(left) > 1 and len(self.response) < 2 and not (call_of(left)[0] and self.response)
+        old_left = tokenize(f"({self.left})" if is_operand else self.left)
         left = [each for token in left for each in (old_left if token.text == "." else [token])] or old_left
         old = [side.text for side in (self.right, *self.parts)]
         new = [
             _Expansion(change, tokens, old[k] if k < len(old) else "1", combines=k > 0, is_update=True).side()
             for k, tokens in enumerate(sides)
         ]
-        return Formula(spelling(left), _responses(change, left), new[0], (*new[1:], *self.parts[len(new) - 1 :]))
+        parts = (*new[1:], *self.parts[len(new) - 1 :])
+        removed = self.removed if new[0] == self.right else ()
+        return Formula(spelling(left), _responses(change, left), new[0], parts, removed=removed)
 
 
 def may_have_dot(value: Any) -> bool:
@@ -95,28 +100,44 @@ def may_have_dot(value: Any) -> bool:
     return isinstance(value, str) and "~" in value and "." in value
 
 
-def parse_formula(text: str, columns: Iterable[Any] = ()) -> Formula:
-    """A dot stands for each of `columns` that the left side does not read."""
+def parse_formula(text: str, columns: Iterable[Any] = (), absorbs: bool = False) -> Formula:
+    """A dot stands for each of `columns` that neither the left side reads, nor a random or absorbed grouping."""
     formula = _parse(text, None)
     if not formula.has_dot:
         return formula
     columns = list(columns)
     dotted = frozenset(name for name in columns if isinstance(name, str) and "." in name)
-    taken = set(parse_expression(f"({formula.left})", dotted).names.values()) if formula.left else set()
-    others = [written(name) for name in columns if name not in taken]
-    if not others:
-        raise DataError(f"The . in {text!r} stands for no column, since the data have no other.")
-    return _parse(text, " + ".join(others))
+
+    def read_by(labels: Iterable[str]) -> set[Any]:
+        return {name for label in labels if label for name in parse_expression(f"({label})", dotted).names.values()}
+
+    def with_dot_less(taken: set[Any]) -> Formula:
+        if not (others := [written(name) for name in columns if name not in taken]):
+            raise DataError(f"The . in {text!r} stands for no column, since the data have no other.")
+        return _parse(text, " + ".join(others))
+
+    of_response = read_by([formula.left])
+    formula = with_dot_less(of_response)
+    groupings = [grouping for term in formula.right.random for grouping in term.groups]
+    if absorbs and not any(map(_has_dot, _halves(text)[1][1:])):
+        groupings += [term for part in formula.parts for term in part.terms]
+    # One that the formula removes by itself must be there to be removed.
+    of_groups = read_by(label for grouping in groupings for label in grouping) - read_by(formula.removed)
+    return with_dot_less(of_response | of_groups) if of_groups else formula
+
+
+def _has_dot(tokens: Tokens) -> bool:
+    return any(token.text == "." for token in tokens)
 
 
 @lru_cache(maxsize=512)
 def _parse(text: str, dot: str | None) -> Formula:
     left, sides = _halves(text)
-    response, has_dot = _responses(text, left), any(token.text == "." for side in sides for token in side)
+    response, has_dot = _responses(text, left), any(map(_has_dot, sides))
     if has_dot and dot is None:
         return Formula(spelling(left), response, Side(()), has_dot=True)
-    right, *parts = (_Expansion(text, side, dot or "", combines=k > 0).side() for k, side in enumerate(sides))
-    return Formula(spelling(left), response, right, tuple(parts), has_dot)
+    right, *parts = (_Expansion(text, side, dot or "", combines=k > 0) for k, side in enumerate(sides))
+    return Formula(spelling(left), response, right.side(), tuple(p.side() for p in parts), has_dot, right.removed())
 
 
 def _halves(text: str) -> tuple[list[Token], list[Tokens]]:
@@ -166,14 +187,23 @@ class _Terms(NamedTuple):
 
 
 class _Expansion:
-    """Reads one side by precedence, expanding each operator as it is met."""
+    """Reads one side by precedence, expanding each operator as it is met.
+
+    `dot` is the text that a dot stands for. With `combines`, as after a bar, ``a^b`` is the term a:b.
+    """
 
     def __init__(self, text: str, tokens: Tokens, dot: str, combines: bool = False, is_update: bool = False) -> None:
         self.text, self.dot, self.combines, self.is_update = text, dot, combines, is_update
         self.random: dict[str, RandomTerm] = {}
         # The first spelling of each column, since x, `x` and Q('x') are one factor.
         self.spellings: dict[Any, str] = {}
+        self.subtracted: list[Term] = []
         self.whole = self._expand(tokens)
+
+    def removed(self) -> tuple[str, ...]:
+        """The factors of the terms that it subtracts, but for those that some other term still has."""
+        remaining = set().union(*self.whole.terms)
+        return tuple(dict.fromkeys(factor for term in self.subtracted for factor in term if factor not in remaining))
 
     def side(self) -> Side:
         terms: list[Term] = [] if self.whole.intercept is False else [()]
@@ -284,6 +314,7 @@ class _Expansion:
 
     def _without(self, left: _Terms, right: _Terms) -> _Terms:
         removed = [left.terms.pop(key) for key in right.terms if key in left.terms]
+        self.subtracted += removed
         if right.terms and not removed and not self.is_update:
             absent = ":".join(next(iter(right.terms.values())))
             raise DataError(

@@ -16,7 +16,7 @@ from glmle.design.binding import Labelled, bind
 from glmle.design.expression import Expression
 from glmle.design.formula import Formula, Side, Term, parse_formula
 from glmle.design.layout import Layout
-from glmle.design.reading import Variable
+from glmle.design.reading import Variable, column_gaps
 from glmle.design.recipe import Recipe, is_option, option_key, response_key, row_wise_expression
 from glmle.design.table import Table, columns_of, library_of
 from glmle.design.tokens import written
@@ -116,17 +116,36 @@ class Inputs:
             if isinstance(text, str):
                 self.of_response |= {*row_wise_expression("", text, self.table, self.scope).columns}
 
-    def parse(self, formula: str, option: str | None = None) -> Formula:
+    def parse(self, formula: str, option: str | None = None, absorbs: bool = False) -> Formula:
         """The model's formula, or that of one of its options, with any dot written out."""
         if not isinstance(formula, str) or "~" not in formula:
             what = "The formula" if option is None else f"{option}="
             raise DataError(f"{what} must be text such as '{'y ' if option is None else ''}~ x', not {formula!r}.")
-        return parse_formula(formula, self._others())
+        return parse_formula(formula, self._dot_columns(), absorbs)
 
-    def _others(self) -> Iterable[Any]:
+    def _dot_columns(self) -> Iterable[Any]:
         taken = {name for key in self.recipe.response for name in self.recipe.variables[key].expression.columns}
         taken |= self.of_response | {name for name in self.table.frame.columns if is_option(str(name))}
         yield from (name for name in self.table.frame.columns if name not in taken)
+
+    def drop_gaps_of(self, label: str) -> bool:
+        """Leave out the rows that lack a factor which the formula removes, as R does. Returns whether any may."""
+        key = f"(has {label})"
+        if key in self.known:
+            self.recipe.variables[key] = self.known[key]
+            return True
+        try:
+            columns = bind(label, self.table, self.scope).columns
+        except DataError:
+            # A saved fit does not have the column, and the rows do not need it.
+            return False
+        if self.partitioned is not None:
+            self.add_variable(key, presence(label, map(written, columns)))
+        elif gaps := column_gaps(self.table, columns):
+            # The column's own values stay out of the model, and so out of a saved fit.
+            self.table.columns[key] = np.where(np.any(list(gaps.values()), axis=0), np.nan, 1.0)
+            self.recipe.variables[key] = Variable(Expression.column(key, label))
+        return key in self.recipe.variables
 
     def add_responses(self, texts: Sequence[str | Labelled]) -> None:
         for text in texts:
@@ -215,6 +234,12 @@ class Inputs:
                 raise DataError("subset= takes numbers as row labels. For a mask of 0 and 1, write mask == 1.")
             raise DataError("subset= names some rows twice. To repeat rows, use freq_weights=.")
         return np.bincount(chosen, minlength=self.table.size) > 0
+
+
+def presence(text: str, labels: Iterable[str]) -> Labelled:
+    """A variable that is 1 in the rows that have all these labels, and missing in the others."""
+    is_missing = " | ".join(f"is.na({label})" for label in labels)
+    return Labelled(text, f"ifelse({is_missing}, NA, 1)")
 
 
 def _has_varying_slopes(text: str, table: Table) -> bool:

@@ -12,7 +12,6 @@ import numpy as np
 
 from glmle.adapter import simulation, subclassing
 from glmle.arrays import Array
-from glmle.design.binding import Labelled
 from glmle.design.equation import Equation
 from glmle.design.extracts import fitted_rows, without_rows
 from glmle.design.formula import Formula, Term, may_have_dot
@@ -26,7 +25,7 @@ from glmle.inference.prediction import OFFSETS
 from glmle.models.base import Model
 from glmle.models.evaluation import RowModel
 from glmle.models.grouping import add_random_intercept, require_replication, require_variation, with_random_intercept
-from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, state_options
+from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, presence, state_options
 from glmle.models.restating import restated
 from glmle.models.survival import read_surv
 from glmle.optimize.estimate import Estimate
@@ -108,8 +107,9 @@ class Regression(RowModel):
 
     def _from_inputs(self, inputs: Inputs, formula: str, subset: Any, options: dict[str, Any]) -> None:
         inputs.set_aside(options.get(name) for name in self._row_wise if name in OF_RESPONSE)
-        parsed = inputs.parse(formula)
+        parsed = inputs.parse(formula, absorbs=self._absorbs)
         terms = self._read_formula(inputs, parsed, options)
+        parsed = parsed._replace(removed=tuple(filter(inputs.drop_gaps_of, parsed.removed)))
         if subset is not None:
             inputs.add_subset(subset)
         self.formula = parsed.text if parsed.has_dot else formula
@@ -148,8 +148,7 @@ class Regression(RowModel):
             raise DataError("A formula has one cluster(). For more, fit with cov_type='cluster' and groups='a + b'.")
         for text in side.clusters:
             # The labels are read when the covariance is. Until then, all that matters is which rows have one.
-            is_missing = " | ".join(f"is.na({label})" for label in combined_labels(tokenize(text)))
-            inputs.add_option("cluster", Labelled(text, f"ifelse({is_missing}, NA, 1)"))
+            inputs.add_option("cluster", presence(text, combined_labels(tokenize(text))))
         if not formula.response:
             raise DataError(f"The formula {formula.text!r} has no response on its left.")
         if (survival := read_surv(formula.left)) is not None:
