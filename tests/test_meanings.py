@@ -273,6 +273,9 @@ def test_objects_in_scope_may_change_after_the_fit(data):
 EDITS = {
     "one value": lambda x: x.__setitem__(7, 0.5),
     "signs": lambda x: np.negative(x, out=x),
+    "one sign": lambda x: x.__setitem__(7, -x[7]),
+    "a swap": lambda x: x.__setitem__([7, 8], x[[8, 7]]),
+    "a swap in the last rows": lambda x: x.__setitem__([-3, -2], x[[-2, -3]]),
     "order": lambda x: x.sort(),
 }
 
@@ -284,7 +287,8 @@ def test_the_array_behind_a_frame_is_copied_or_watched(edit, size, library):
     arrays = {name: column.to_numpy(copy=True) for name, column in make_data(size)[["real", "x"]].items()}
     frame = pd.DataFrame(arrays, copy=False) if library == "pandas" else pl.DataFrame(arrays)
     fit = GLM("real ~ x", frame).fit()
-    expected = fit.get_robustcov_results("HC0").bse
+    # A fit remembers its covariances, so it is another that gives this one.
+    expected = GLM("real ~ x", frame).fit(cov_type="HC0").bse
     EDITS[edit](arrays["x"])
 
     try:

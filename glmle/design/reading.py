@@ -94,20 +94,20 @@ class Reading:
             raise DataError(f"{self.labels[key]} {cause} in {self.table.name_rows(bad)}. {advice}".rstrip())
 
 
-def _is_ordinary(values: Values, squares: Any = None) -> bool:
+def _is_ordinary(values: Values) -> bool:
     """One quick look: numbers that are all finite and of a safe size, or labels with none missing."""
     if isinstance(values, Labels):
         return missing_in(values) is None
     flat = np.ravel(values, order="K") if np.ndim(values) != 1 else values
-    return bool(SMALLEST**2 < (np.dot(flat, flat) if squares is None else squares) < LARGEST**2)
+    return bool(SMALLEST**2 < np.dot(flat, flat) < LARGEST**2)
 
 
-def _known_squares(table: Table, expression: Expression, values: Values) -> Any:
-    """The sum of squares of a watched column, which need not be taken twice."""
+def _or_checksums(table: Table, expression: Expression, values: Values) -> Values:
+    """The checksums of a watched column are of about its size, and save that look a pass over the rows."""
     if table.watch is None or not expression.bare:
-        return None
+        return values
     (name,) = expression.columns
-    return table.watch.squares[name] if table.watch.columns.get(name) is values else None
+    return table.watch.checksums[name] if table.watch.columns.get(name) is values else values
 
 
 def column_gaps(table: Table, names: Iterable[Any]) -> dict[Any, Array]:
@@ -189,7 +189,7 @@ def read(
             if expression.bare or not all(name in table for name in expression.columns):
                 raise
             return None, False
-        return values, _is_ordinary(values, _known_squares(table, expression, values))
+        return values, _is_ordinary(_or_checksums(table, expression, values))
 
     if split:
         # Frames are not safe to index from several threads.

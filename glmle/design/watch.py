@@ -11,43 +11,48 @@ import numpy as np
 from glmle.arrays import Array
 from glmle.design.values import Labels, Values
 from glmle.errors import DataError
-from glmle.parallel import one_blas_thread, thread_map
+from glmle.parallel import thread_map
 
 SAMPLED_ROWS = 128
 FEWEST_ROWS_FOR_THREADS = 100_000
+# Each run of this many rows has a checksum. The weights differ, so that it depends on which row has which value.
+RUN = 1_024
+_FLOAT_WEIGHTS = np.random.default_rng(0).uniform(1, 2, RUN)
+_INTEGER_WEIGHTS = (_FLOAT_WEIGHTS * 2**52).astype(np.int64) | 1
 
 
-def _squares(columns: Mapping[Any, Array]) -> dict[Any, Any]:
-    """Each column's sum of squares. Integers wrap, which does a checksum no harm."""
+def _run_sums(values: Array) -> Array:
+    """The weighted sum of each run of rows. Integers wrap, which does a checksum no harm."""
+    weights = _FLOAT_WEIGHTS if values.dtype == float else _INTEGER_WEIGHTS
+    runs, rest = np.split(values, [len(values) // RUN * RUN])
+    return np.append(runs.reshape(-1, 1, RUN) @ weights, rest @ weights[: len(rest)])
+
+
+def _checksums(columns: Mapping[Any, Array]) -> dict[Any, Array]:
     split = any(len(values) > FEWEST_ROWS_FOR_THREADS for values in columns.values())
-    with one_blas_thread:
-        return dict(zip(columns, thread_map(lambda x: np.dot(x, x), list(columns.values()), split=split)))
+    return dict(zip(columns, thread_map(_run_sums, list(columns.values()), split=split)))
+
+
+def _samples(columns: Mapping[Any, Array]) -> dict[Any, Array]:
+    return {name: values[:: len(values) // SAMPLED_ROWS + 1].copy() for name, values in columns.items()}
 
 
 class Watch:
-    """Columns that are read in place. The sum of squares shows an edit, and a sample shows a new order or sign."""
+    """Columns that are read in place, with what would show that they had been edited."""
 
     def __init__(self, columns: Mapping[Any, Array]) -> None:
-        self.squares = _squares(columns)
-        # A NaN would hide every change, so such a column is left for the caller to copy.
-        self.columns = {name: values for name, values in columns.items() if np.isfinite(self.squares[name])}
-        self.samples = {name: self._sample(values).copy() for name, values in self.columns.items()}
+        self.checksums = _checksums(columns)
+        # A NaN would hide a change, so such a column is left for the caller to copy.
+        self.columns = {name: values for name, values in columns.items() if np.isfinite(self.checksums[name]).all()}
+        self.samples = _samples(self.columns)
         self.pauses, self.is_new = 0, True
-
-    @staticmethod
-    def _sample(values: Array) -> Array:
-        return values[:: len(values) // SAMPLED_ROWS + 1]
 
     def check(self, every_row: bool = True) -> None:
         if self.pauses:
             return
-        now = _squares(self.columns) if every_row else self.squares
-        for name, values in self.columns.items():
-            changed = not np.array_equal(self._sample(values), self.samples[name])
-            if not changed:
-                squares, was = now[name], self.squares[name]
-                changed = squares != was and not (values.dtype == float and abs(squares - was) <= 1e-13 * was)
-            if changed:
+        now, then = (_checksums(self.columns), self.checksums) if every_row else (_samples(self.columns), self.samples)
+        for name in self.columns:
+            if not np.array_equal(now[name], then[name]):
                 raise DataError(
                     f"The array behind {name} has been changed since the model read it. Large columns are read in "
                     "place, so restore it, or build the model from a copy."
