@@ -37,7 +37,7 @@ class _Check:
 
 
 class DaskPartitions(Partitions[Item]):
-    """Each function is pickled for the workers, so none may refer to a fit, a specification or a sample."""
+    """Each function is pickled for the workers, so one that refers to a sample sends them all of its graph."""
 
     in_memory, check = False, None
 

@@ -18,6 +18,10 @@ class Progress:
         self.running = self.finished = 0
         self.watched = False
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Another process has passes of its own to count, and a lock cannot be pickled."""
+        return Progress, ()
+
     def __enter__(self) -> None:
         with self.lock:
             self.running += 1

@@ -51,7 +51,8 @@ def has_several_maxima(problem: Problem) -> bool:
 
 
 def is_unimodal(problem: Problem) -> bool:
-    return all(problem.sample.gather(lambda rows: problem.distribution.is_unimodal(rows.response)))
+    distribution = problem.distribution
+    return all(problem.sample.gather(lambda rows: distribution.is_unimodal(rows.response)))
 
 
 def _mean_variance(estimate: Estimate, predictor: int) -> float:
