@@ -12,7 +12,7 @@ from catalogue import assert_same_fit, build, make_data
 from numpy.testing import assert_allclose
 
 import glmle
-from glmle.design.table import Table
+from glmle.design.table import Table, copies_on_write
 from glmle.design.values import as_numbers
 from glmle.storage.format1_expressions import upgrade_expression
 from glmle.storage.variables import read_expression
@@ -287,14 +287,14 @@ def test_the_array_behind_a_frame_is_copied_or_watched(edit, size, library):
     arrays = {name: column.to_numpy(copy=True) for name, column in make_data(size)[["real", "x"]].items()}
     frame = pd.DataFrame(arrays, copy=False) if library == "pandas" else pl.DataFrame(arrays)
     fit = GLM("real ~ x", frame).fit()
-    # A fit remembers its covariances, so it is another that gives this one.
-    expected = GLM("real ~ x", frame).fit(cov_type="HC0").bse
+    expected = GLM("real ~ x", frame).fit().predict(which="linear")
     EDITS[edit](arrays["x"])
 
-    try:
-        assert_allclose(fit.get_robustcov_results("HC0").bse, expected, rtol=1e-12)
-    except glmle.DataError as error:
-        assert size > 300 and "behind x has been changed" in str(error)
+    if size > 300 and (library == "polars" or copies_on_write()):
+        with pytest.raises(glmle.DataError, match="behind x has been changed"):
+            fit.predict(which="linear")
+    else:
+        assert_allclose(fit.predict(which="linear"), expected, rtol=1e-12)
 
 
 def test_a_dask_frame_may_be_edited_but_its_files_may_not(data, tmp_path):
