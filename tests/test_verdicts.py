@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from absorbed_panels import make_panel
 from catalogue import assert_same_fit, build
+from hardening.generate import generate
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
@@ -145,6 +146,39 @@ def test_a_rate_of_zero_has_its_interval_unless_the_likelihood_is_in_doubt():
 
     assert_allclose(fit.get_prediction(new).conf_int(), np.outer([1, 10], [0, CUTOFF / 14]), rtol=1e-5)
     assert np.isnan(fit.get_robustcov_results("HC0").get_prediction(new).conf_int()).all()
+
+
+@pytest.mark.parametrize("name", ["Intercept", "x", "w"])
+def test_a_profile_spans_the_magnitudes_that_an_uncentred_scale_allows(name):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=600), "w": rng.normal(size=600), "year": rng.integers(1990, 2011, 600)})
+    data["y"] = 0.3 + data.x + 0.05 * data.w + np.exp(0.02 * (data.year - 2000)) * rng.normal(size=600) > 0
+    fit = glmle.Probit.from_formula("y ~ x + w", data, scale="~ year").fit()
+    design = data[["x", "w"]].assign(Intercept=1.0)
+    held, others, years = design[name].to_numpy(), design.drop(columns=name).to_numpy(), data.year.to_numpy() - 2000
+
+    def height(end):
+        def depth(free):
+            # In the year 2000 the held coefficient has the size exp(free[0]), which fixes the slope of the log scale.
+            index = np.sign(end) * np.exp(free[0]) * held + others @ free[1:]
+            scale = np.exp((np.log(abs(end)) - free[0]) / 2000 * years)
+            return -stats.norm.logcdf(np.where(data.y, 1, -1) * index / scale).sum()
+
+        return -optimize.minimize(depth, [-1.0, 0, 0]).fun
+
+    ends = fit.conf_int(method="profile", params=[name]).iloc[0]
+
+    assert ends.iloc[0] < fit.params[name] < ends.iloc[1]
+    assert [2 * (fit.llf - height(end)) for end in ends] == pytest.approx([CUTOFF] * 2, abs=1e-4)
+
+
+def test_a_test_says_when_one_of_its_models_is_below_a_ridge():
+    kind, formula, data = generate(np.random.default_rng(11072))
+    fit = kind.cls.from_formula(formula, data, **kind.options).fit()
+
+    assert "higher still" in str(fit.summary())
+    with pytest.warns(UserWarning, match="in doubt"):
+        fit.drop1()
 
 
 def test_a_profile_does_not_end_where_its_ascent_slips_to_a_lower_maximum():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -49,6 +50,20 @@ def _null_layout(layout: Layout, equation: Equation) -> Layout:
     if LEVEL in layout.levels:
         return layout.part([LEVEL])[0]
     return Layout.of_columns(["Intercept"], 0) if equation.null_size else Layout.of_columns([], None, [])
+
+
+def is_outdone(estimate: Estimate) -> bool:
+    return any(-np.inf < gap < 0 for gap in estimate.rivals)
+
+
+def warn_if_outdone(estimate: Estimate, model: str) -> None:
+    """A model that is fitted only for comparison has no summary, in which this would be said."""
+    if is_outdone(estimate):
+        warnings.warn(
+            f"{model} is taken at its highest maximum, but its likelihood is higher still along a path that reaches "
+            "none. Comparisons with it are in doubt.",
+            stacklevel=2,
+        )
 
 
 @dataclass
@@ -292,11 +307,14 @@ class Fit:
 
         sample, columns = problem.sample.map(without_covariates), [layout.columns for layout in layouts]
         try:
-            return maximum(Problem(problem.distribution, sample, columns), Request()).value
+            null = maximum(Problem(problem.distribution, sample, columns), Request())
         except NoEstimateError as error:
             return 0.0 if error.separated else np.nan
         except (ConvergenceError, NotFiniteError):
             return np.nan
+        if not is_outdone(self.estimate):
+            warn_if_outdone(null, "The null model")
+        return null.value
 
     def _own_null(self) -> float:
         constants = {j for equation in self.spec.equations for j in equation.constants}

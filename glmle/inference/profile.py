@@ -8,8 +8,10 @@ import numpy as np
 from scipy import special
 from scipy.optimize import brentq
 
+from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.inference.fit import Fit
+from glmle.inference.magnitude import uncertain_magnitude
 from glmle.inference.wald import check_alpha
 from glmle.optimize.search import has_several_maxima
 
@@ -36,9 +38,14 @@ class Profile:
         self.searches = False
         self.drop = cache(lambda value: self._drop(value, self.searches))
         self.failures: list[Exception] = []
+        self.magnitude = None if self.ridge is None else uncertain_magnitude(fit, position, self.error)
 
     def _drop(self, value: float, search: bool) -> float:
         """How far the profile at this value is below the maximum."""
+        starts = [self._start(value)] if self.magnitude is None else self.magnitude.starts(value)
+        return min(self._drop_from(start, value, search) for start in starts)
+
+    def _start(self, value: float) -> Array | None:
         fit, estimate, j = self.fit, self.fit.estimate, self.position
         start = None
         if self.ridge is not None and estimate.limit is None:
@@ -47,6 +54,10 @@ class Profile:
             start = estimate.solution if start is None else start
             moved = np.where(np.arange(len(start)) == j, value, start)
             start = start if np.isfinite(fit.spec.function.value(moved)) else estimate.solution
+        return start
+
+    def _drop_from(self, start: Array | None, value: float, search: bool) -> float:
+        fit, estimate, j = self.fit, self.fit.estimate, self.position
         try:
             refit = fit.refit({**dict.fromkeys(estimate.aliased.tolist(), 0.0), j: value}, start, search=search)
         except (NotFiniteError, NoEstimateError, ConvergenceError) as error:
@@ -63,6 +74,9 @@ class Profile:
         cutoff, best = -special.ndtri(alpha / 2), self.fit.estimate.params[self.position]
         if np.isnan(best) or not self.fit.dispersion > 0:
             return np.nan, np.nan
+        if self.magnitude is not None:
+            lower, upper = (self._end(self.magnitude.place(best), side, cutoff, 0.0) for side in (-1, 1))
+            return self._value(lower), self._value(upper)
         if np.isfinite(best):
             return self._end(best, -1, cutoff, 0.0), self._end(best, 1, cutoff, 0.0)
         # The interval is open towards the infinite estimate. Walk that way to find a value inside it.
@@ -76,37 +90,47 @@ class Profile:
         end = self._end(inside, -side, cutoff, self.root(inside))
         return (end, np.inf) if side > 0 else (-np.inf, end)
 
+    def _value(self, place: float) -> float:
+        """The parameter at a place on the axis along which the ends are sought."""
+        return place if self.magnitude is None else self.magnitude.value(place)
+
     def _end(self, inside: float, side: int, cutoff: float, root: float) -> float:
-        first, reach = inside, cutoff * self.error
+        """The place where the root reaches the cutoff, on one side of a place where it is lower."""
+
+        def root_at(place: float) -> float:
+            return self.root(self._value(place))
+
+        first, reach = inside, cutoff * (self.error if self.magnitude is None else self.magnitude.error)
         for doubling in range(MOST_DOUBLINGS):
             outside = first + side * reach
             if outside == inside:
                 return inside
-            if self.root(outside) > cutoff:
+            if root_at(outside) > cutoff:
                 break
-            if doubling > 3 and root > 1e-3 and abs(self.root(outside) - root) < 1e-7:
+            if doubling > 3 and root > 1e-3 and abs(root_at(outside) - root) < 1e-7:
                 return side * np.inf
-            inside, root = outside, self.root(outside)
+            inside, root = outside, root_at(outside)
             # The root is nearly straight, so the first correction usually lands just beyond the end.
             reach *= min(1.02 * cutoff / max(root, 1e-9), 2) if doubling == 0 else 2
         else:
             return side * np.inf
         known = {inside: root}
-        end = brentq(lambda x: (known[x] if x in known else self.root(x)) - cutoff, inside, outside, xtol=1e-8 * reach)
-        if self.failures and abs(self.root(end) - cutoff) > 1e-3:
-            raise self._lost(end)
+        end = brentq(lambda x: (known[x] if x in known else root_at(x)) - cutoff, inside, outside, xtol=1e-8 * reach)
+        if self.failures and abs(root_at(end) - cutoff) > 1e-3:
+            raise self._lost(self._value(end))
         # Just beyond the end, since that may be only the place where the ascent began to reach a lower maximum.
-        beyond = end + side * 1e-6 * reach
+        beyond = self._value(end + side * 1e-6 * reach)
         if not self.searches and self._may_have_rivals and self._drop(beyond, True) < self.drop(beyond) - 1e-6:
             self.searches = True
             self.drop.cache_clear()
-            return self._end(end, side, cutoff, self.root(end))
+            return self._end(end, side, cutoff, root_at(end))
         return end
 
     @property
     def _may_have_rivals(self) -> bool:
         spec = self.fit.spec
-        if spec.function or spec.own:
+        # The search's starts would have the wrong magnitude.
+        if spec.function or spec.own or self.magnitude is not None:
             return False
         return (
             self.fit.estimate.penalty is not None or bool(spec.distribution.limits) or has_several_maxima(spec.problem)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ from scipy import special
 
 from glmle.errors import DataError, check_choice
 from glmle.inference import nesting
-from glmle.inference.fit import Fit
+from glmle.inference.fit import Fit, warn_if_outdone
 from glmle.inference.submodels import Submodel, score_statistic
 from glmle.parallel import one_blas_thread
 
@@ -34,12 +35,28 @@ def _row(small: Submodel, large: Submodel, test: str, dispersion: float, df_resi
     df = large.rank - small.rank
     if df <= 0:
         return [df, 0.0, np.nan if test == "F" else 0.0, np.nan]
+    _warn_of_lower_maxima(small, large)
     drop = max(_drop(small, large), 0.0)
     with np.errstate(all="ignore"):
         statistic = np.divide(score_statistic(small, large) if test == "rao" else drop, dispersion)
     if test == "F":
         return [df, drop, statistic / df, special.fdtrc(df, df_resid, statistic / df)]
     return [df, drop, statistic, special.chdtrc(df, statistic)]
+
+
+def _warn_of_lower_maxima(small: Submodel, large: Submodel) -> None:
+    warn_if_outdone(small.estimate, "The smaller model of a test")
+    warn_if_outdone(large.estimate, "The larger model of a test")
+    if _is_better(small, large):
+        warnings.warn(
+            "A smaller model fits better than one that contains it, so the larger is not at the highest of its "
+            "likelihood. Their test is in doubt.",
+            stacklevel=2,
+        )
+
+
+def _is_better(small: Submodel, large: Submodel) -> bool:
+    return _drop(small, large) < -1e-6 * max(large.fit.dispersion, 1e-3 * abs(large.estimate.value))
 
 
 def _table(
@@ -124,8 +141,7 @@ def check_nested(small: Fit, large: Fit, first: str, second: str) -> bool:
         on_edge = nesting.law_is_on_edge(small.spec, large.spec)
     if large.estimate.rank <= small.estimate.rank:
         raise DataError(f"{first} must be nested in {second}, but it does not have fewer parameters.")
-    drop = _drop(Submodel.of(small), Submodel.of(large))
-    is_better = drop < -1e-6 * max(large.dispersion, 1e-3 * abs(large.estimate.value))
+    is_better = _is_better(Submodel.of(small), Submodel.of(large))
     if is_better or (has_rows and not nesting.designs_are_nested(small, large)):
         raise DataError(f"{first} is not nested in {second}, so their likelihood ratio is not chi-square.")
     return on_edge

@@ -109,6 +109,13 @@ def column_means(likelihood: Likelihood, predictor: int) -> Array:
     return totals[basis.free] / weight
 
 
+def mean_log_scale(likelihood: Likelihood, scale: int) -> Array:
+    """The vector whose product with theta is the average of the scale's predictor."""
+    means = np.zeros(likelihood.coordinates.size)
+    means[likelihood.coordinates.slices[scale]] = column_means(likelihood, scale)
+    return means
+
+
 def steps_for(likelihood: Likelihood) -> Steps:
     problem, coordinates = likelihood.problem, likelihood.coordinates
     distribution, last = problem.distribution, coordinates.bases[-1]
@@ -116,9 +123,7 @@ def steps_for(likelihood: Likelihood) -> Steps:
         return Steps()
     wary = distribution.restrained
     restrained = [(coordinates.bases[a].gram, coordinates.slices[a]) for a in coordinates.firsts if a in wary]
-    if (scale := free_scale(likelihood)) is not None:
-        means = np.zeros(coordinates.size)
-        means[coordinates.slices[scale]] = column_means(likelihood, scale)
-        return RescalingSteps(restrained, coordinates.slices[scale], means)
+    if (scale := distribution.divisor) is not None and len(coordinates.bases[scale].free):
+        return RescalingSteps(restrained, coordinates.slices[scale], mean_log_scale(likelihood, scale))
     has_one_scale = len(last.free) == len(last.origin) == 1 and problem.columns[-1].intercept == 0
     return (OlsenSteps if has_one_scale and distribution.is_location_scale else ShortSteps)(restrained)

@@ -148,7 +148,7 @@ def use(fit, data, rng):
         lambda: (fit.natural_params, pickle.loads(pickle.dumps(fit)).predict(data), fit.compare_glm()),
     ]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*beyond.*range")
+        warnings.filterwarnings("ignore", ".*beyond.*range|.*in doubt")
         try:
             afterwards[rng.integers(len(afterwards))]()
         except OWN_ERRORS:
