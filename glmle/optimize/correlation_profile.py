@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from glmle.arrays import Array
-from glmle.likelihood import Likelihood
+from glmle.likelihood import Likelihood, Objective, Point
 from glmle.optimize.held import Held
 from glmle.optimize.newton import Newton, newton_step
-from glmle.optimize.steps import steps_for
+from glmle.optimize.steps import Steps, steps_for
 
 LEVELS = (0.45, 0.9, 1.4, 2.0, 2.7, 3.5, 4.5, 5.5, 7.0, 8.5, 10.0, 12.0, 14.0, 16.0)
-# A walk goes at least this far.
-REACH = 2.0
+# A walk goes at least this far, and passes over a level that is as near as this to its start.
+REACH, NEAREST = 2.0, 0.25
 # A profile with no more slope than this has reached its limit.
 LEVELLED = 1e-6
-MOST_STEPS, MOST_HALVINGS = 40, 2
+PLAIN_STEPS, MOST_STEPS, MOST_HALVINGS = 6, 40, 2
 
 
 class Station(NamedTuple):
@@ -39,13 +39,41 @@ class Station(NamedTuple):
         return self.theta[-1]
 
 
+def climb_ridges(objective: Objective, start: Point, steps: Steps, within: float) -> Newton:
+    """Newton's method, for a likelihood that near a perfect correlation has ridges so narrow that it zigzags."""
+    ascent = Newton(objective, start, steps)
+    ascent.run(PLAIN_STEPS, within=within)
+    for _ in range(MOST_STEPS):
+        if ascent.status != "running" or (ascent.concave and ascent.distance < within):
+            break
+        if not (ascent.concave and ascent.distance < 1):
+            ascent.run(ascent.iterations + 1)
+        elif (crest := _crest(ascent)).is_finite and crest.value > ascent.point.value:
+            ascent = Newton(objective, crest, steps)
+        else:
+            break
+    return ascent
+
+
+def _crest(ascent: Newton) -> Point:
+    """The highest point of the coming step, by bisection on the slope."""
+    rising, fraction, falling = 0.0, 1.0, 1.0
+    for _ in range(MOST_STEPS):
+        point = ascent.objective.point(ascent.point.theta + fraction * ascent.step)
+        rise, slope = point.value - ascent.point.value, point.score @ ascent.step
+        if rise > 0 and (abs(slope) < 0.1 * ascent.gain or (fraction == 1 and slope > 0)):
+            break
+        rising, falling = (fraction, falling) if rise > 0 and slope > 0 else (rising, fraction)
+        fraction = (rising + falling) / 2
+    return point
+
+
 def _station(likelihood: Likelihood, theta: Array, slack: float) -> Station | None:
     held, level = Held(likelihood, slice(-1, None)), theta[-1]
     if not (start := held.point(theta)).is_finite:
         return None
-    ascent = Newton(held, start, steps_for(likelihood))
     # The profile nears its limit as exp(-level) does, and must be known better than that.
-    ascent.run(MOST_STEPS, within=min(slack, 3 * slack * np.exp(-abs(level) / 2)))
+    ascent = climb_ridges(held, start, steps_for(likelihood), within=min(slack, 3 * slack * np.exp(-abs(level) / 2)))
     if not ascent.distance <= max(slack, 1):
         return None
     point, whole = ascent.point, held.whole.get(id(ascent.point.theta))
@@ -67,24 +95,28 @@ def _onwards(likelihood: Likelihood, last: Station, level: float, slack: float, 
     return _onwards(likelihood, halfway, level, slack, MOST_HALVINGS) if halfway else None
 
 
-def walk(likelihood: Likelihood, independent: Array, depth: float, slack: float) -> list[Station]:
-    """Stations from left to right, out to where the profile is falling and lies `depth` below its highest.
+def walk(likelihood: Likelihood, start: Array, depth: float, slack: float) -> list[Station]:
+    """Stations from left to right, from the level of `start` out to where the profile stays `depth` below its top.
 
-    Each is judged by the parabola at a point within `slack` standard errors of it.
+    Each is judged by the parabola at a point within `slack` standard errors of it, or more where it is far down.
     """
-    if (first := _station(likelihood, independent, slack)) is None:
+    if (first := _station(likelihood, start, slack)) is None:
         return []
-    stations, uphill = [first], 1 if first.slope > 0 else -1
+    outwards = (*LEVELS, likelihood.problem.distribution.perfect_correlation or 0.0)
+    levels = np.array([*(-level for level in reversed(outwards)), 0.0, *outwards])
+    stations, top, uphill = [first], first.height, 1 if first.slope > 0 else -1
     for side in (uphill, -uphill):
         last = first
-        for level in (*LEVELS, likelihood.problem.distribution.perfect_correlation or 0.0):
-            if (ahead := _onwards(likelihood, last, side * level, slack)) is None:
+        for level in levels[levels > side * first.level + NEAREST]:
+            errors_down = np.sqrt(2 * (top - last.height))
+            if (ahead := _onwards(likelihood, last, side * level, max(slack, errors_down / 3))) is None:
                 break
             has_levelled = level > REACH and max(abs(last.slope), abs(ahead.slope)) < LEVELLED
             stations.append(last := ahead)
-            if has_levelled:
-                break
-            if level >= REACH and side * last.slope < 0 and last.height < max(s.height for s in stations) - depth:
+            top = max(top, last.height)
+            # Since it nears its limit as exp(-level) does, it has about its slope still to rise.
+            hope = last.height + 2 * max(side * last.slope, 0)
+            if has_levelled or (level >= REACH and hope < top - depth):
                 break
     return sorted(stations, key=lambda station: station.level)
 
@@ -114,3 +146,9 @@ def is_one_hill(stations: list[Station], depth: float) -> bool:
         return False
     slopes = [station.slope for station in stations[high[0] - 1 : high[-1] + 2]]
     return slopes[0] > 0 > slopes[-1] and all(left > right for left, right in pairwise(slopes[1:-1]))
+
+
+def is_flat(stations: list[Station], height: float) -> bool:
+    """Whether the profile reaches an end at this height, down to rounding, and is nowhere above it."""
+    is_level_with_an_end = any(abs(end.height - height) < 1e-6 for end, _ in rising_ends(stations))
+    return is_level_with_an_end and max(station.reached for station in stations) < height + 1e-6

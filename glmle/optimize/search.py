@@ -55,7 +55,7 @@ def is_unimodal(problem: Problem) -> bool:
     return all(problem.sample.gather(lambda rows: distribution.is_unimodal(rows.response)))
 
 
-def _mean_variance(estimate: Estimate, predictor: int) -> float:
+def mean_variance(estimate: Estimate, predictor: int) -> float:
     """The sampling variance of one predictor, averaged over the rows."""
     part = estimate.coordinates.slices[predictor]
     return np.einsum("ij,ij", estimate.inverse_information[part, part], estimate.coordinates.bases[predictor].gram)
@@ -63,14 +63,14 @@ def _mean_variance(estimate: Estimate, predictor: int) -> float:
 
 def is_weak(estimate: Estimate) -> bool:
     """Whether the data say so little about the predictor that a penalty can shape the likelihood."""
-    return not _mean_variance(estimate, 0) < WEAK
+    return not mean_variance(estimate, 0) < WEAK
 
 
 def has_weak_mixture(problem: Problem, estimate: Estimate) -> bool:
     """Whether the data say so little about which rows belong to which part that other answers may do as well."""
     return any(
         not np.isfinite(estimate.params[estimate.coordinates.param_slices[a]]).all()
-        or not _mean_variance(estimate, a) * problem.sample.mean_weight < WEAK
+        or not mean_variance(estimate, a) * problem.sample.mean_weight < WEAK
         for a in problem.distribution.mixing
     )
 
@@ -81,7 +81,7 @@ def doubtful_limits(problem: Problem, estimate: Estimate) -> list[DeclaredLimit]
     return [
         limit
         for limit in distribution.limits
-        if distribution.multimodal or not _mean_variance(estimate, limit.predictor) * weight < PINNED
+        if distribution.multimodal or not mean_variance(estimate, limit.predictor) * weight < PINNED
     ]
 
 
