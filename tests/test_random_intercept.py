@@ -52,6 +52,37 @@ def test_groups_that_are_all_alike_get_the_nodes_that_they_need(sd):
     assert model.loglike([0.3, 1, np.log(sd)]) == pytest.approx((exact + np.log(grid[1] - grid[0])).sum(), abs=1e-5)
 
 
+@pytest.mark.parametrize("sd", [30, 1e3, 1e5])
+@pytest.mark.parametrize("cuts", [(-0.03, 0.02), (-1.0, 0.5)])
+def test_groups_that_are_cut_off_at_cliffs_are_integrated_exactly(sd, cuts):
+    """With one ordered probit row in a group, the two normal errors add up to one. Only the last group has two."""
+    data = {"y": [0, 1, 2, 0, 1], "id": [0, 1, 2, 3, 3]}
+    model = glmle.Ordered.from_formula("y ~ (1 | id)", data, link="probit")
+    at = sd * np.array(cuts)
+
+    exact = np.log(np.diff(special.ndtr([-np.inf, *at / np.hypot(sd, 1), np.inf])))
+    assert_allclose(model.loglikeobs([*at, np.log(sd)])[:3], exact, atol=1e-7)
+
+
+def test_an_sd_of_hundreds_of_times_the_error_is_estimated():
+    rng, group = np.random.default_rng(0), np.arange(1000) // 5
+    x = rng.normal(size=1000)
+    data = {"id": group, "x": x, "y": np.maximum(x + 300 * rng.normal(size=200)[group] + rng.normal(size=1000), 0)}
+    fit = glmle.Tobit.from_formula("y ~ x + (1 | id)", data, left=0).fit()
+
+    assert (np.abs(fit.params - [0, 1, 0, np.log(300)]) < 3 * fit.bse).all()
+
+
+def test_a_likelihood_that_levels_off_as_the_sd_grows_has_no_estimate():
+    """In the few groups that have both responses, x tells them apart."""
+    rng, group = np.random.default_rng(0), np.arange(32) // 4
+    x = rng.normal(size=32)
+    data = {"id": group, "x": x, "y": x + 10 * rng.normal(size=8)[group] + rng.normal(size=32) > 0}
+
+    with pytest.raises(glmle.NoEstimateError, match="sd of the random intercept grows"):
+        glmle.Probit.from_formula("y ~ x + (1 | id)", data).fit()
+
+
 @pytest.mark.parametrize(("unit", "ratio"), [(1, 1), (1e-8, 0.7), (1e9, 3), (1, 1000)])
 def test_balanced_normal_groups_have_a_closed_form(unit, ratio):
     rng = np.random.default_rng(0)
@@ -207,6 +238,8 @@ def test_a_likelihood_with_no_maximum_is_named():
 
     with pytest.raises(glmle.NoEstimateError, match="never varies within a group of id"):
         glmle.Logit.from_formula("old ~ x + (1 | id)", data).fit()
+    with pytest.raises(glmle.NoEstimateError, match="never varies within a group of id"):
+        glmle.Ordered.from_formula("I(age // 15) ~ x + (1 | id)", data).fit()
     with pytest.raises(glmle.NoEstimateError, match="sd of the random intercept grows"):
         glmle.Logit.from_formula("I(x > (age - 40) / 10) ~ x + (1 | id)", data).fit()
     for cls, response in [(glmle.Normal, "real"), (glmle.Probit, "binary")]:

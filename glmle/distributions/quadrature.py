@@ -2,12 +2,15 @@
 
 The nodes are centred and scaled on each group's own posterior, and each group gets as many as it needs. Its error
 shows in integrals that are known to be zero, as that of any derivative of the integrand is.
+
+Under a large sd, a group whose rows can all be nearly certain at once has as its posterior a normal law cut off at a
+cliff or two. That would take thousands of nodes, so it gets a rule whose nodes crowd at the cliffs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Generator, Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +25,8 @@ from glmle.distributions.rowwise import entrywise, is_zero, pick
 from glmle.runs import GROUP, REPEATS, Runs
 
 NODE_COUNTS = (12, 20, 36, *(2**k for k in range(6, 17)))
+# A group that this many nodes leave unsettled is tried at any cliffs that it has, with these numbers of nodes.
+BEFORE_CLIFFS, CLIFF_COUNTS = 64, (80, 160, 320)
 # More nodes than this only help a posterior with a cliff in it, which a narrow one does not have.
 MANY_NODES, NARROW = 512, 1e-3
 # A posterior this much narrower than the intercept's law is sensitive to rounding; at the second, lost in it.
@@ -30,6 +35,8 @@ SHARP, TOO_SHARP = 1e-2, 1e-6
 REMOTE = 9.0
 # The error allowed in a group's score, in units of the intercept's standard deviation; and in its information.
 SCORE_ERROR, INFORMATION_ERROR = 1e-6, 2e-5
+# Two rules that both miss a cliff may agree, but their scores are then off by more than this.
+GROSS_ERROR = 1e-2
 # A group's log-likelihood that more nodes change by less than the first is settled, and at the last the second will do.
 SETTLED, TOLERABLE = 1e-8, 1e-6
 # A table of nodes by rows with this many entries stays in cache.
@@ -53,6 +60,37 @@ def at_rows(response: Response, rows: Array) -> dict[str, PerRow]:
     return {name: taken[id(each)] for name, each in response.items()}
 
 
+class _Rule(NamedTuple):
+    """Where to evaluate some groups' integrands, in units of sd. Tables are nodes by groups."""
+
+    z: Array
+    # A node's weight is the exponential of this, times its group's scale.
+    log_weights: Array
+    scale: Array
+    # The nodes before they were centred and scaled.
+    standard: Array
+
+
+def _hermite_rule(count: int, mode: Array, spread: Array) -> _Rule:
+    nodes, weights = normal_rule(count)
+    near = np.abs(nodes) <= REMOTE / np.nan_to_num(spread, nan=1.0).min()
+    nodes, weights = nodes[near, None], weights[near, None]
+    return _Rule(mode + spread * nodes, np.log(weights) + nodes**2 / 2, spread, nodes)
+
+
+def _cliff_rule(count: int, lower: Array, upper: Array, width: Array) -> _Rule:
+    """The trapezoid rule in the sum of asinh((z - cliff) / width) over both cliffs. A lone one counts twice."""
+    first, last = np.fmin(lower, upper), np.fmax(lower, upper)
+    # This far beyond a cliff, the likelihood has fallen below rounding.
+    start = np.where(np.isnan(lower), np.minimum(upper, 0) - REMOTE, lower - 45 * width)
+    end = np.where(np.isnan(upper), np.maximum(lower, 0) + REMOTE, upper + 45 * width)
+    t_start, t_end = (np.arcsinh((z - first) / width) + np.arcsinh((z - last) / width) for z in (start, end))
+    t, step = np.linspace(t_start, t_end, count, retstep=True)
+    z = (first + last) / 2 + np.tanh(t / 2) * np.hypot(width * np.cosh(t / 2), (last - first) / 2)
+    density = 1 / np.hypot(z - first, width) + 1 / np.hypot(z - last, width)
+    return _Rule(z, -np.log(density), step / np.sqrt(2 * np.pi), t)
+
+
 class _Nodes(NamedTuple):
     """Some groups' integrands at one rule's nodes. Tables are nodes by rows, or nodes by groups."""
 
@@ -64,6 +102,12 @@ class _Nodes(NamedTuple):
     shares: Array
     value: Array
     is_accurate: Array
+    # Whether the score is far off, as when a cliff lies between two nodes.
+    is_astray: Array
+
+
+# The tables of a few groups, those groups, and which of them need no more nodes.
+_Batch = tuple[_Nodes, Array, Array]
 
 
 class Integral:
@@ -87,22 +131,48 @@ class Integral:
         z, slope, steepness = peaks(slopes, np.zeros(runs.count), lambda g, c: np.abs(g) < within * np.sqrt(c))
         return z + slope / steepness, steepness**-0.5
 
-    def _at_nodes(self, etas: Etas, groups: Array, count: int, mode: Array, spread: Array) -> _Nodes:
-        (runs, rows), (nodes, weights), sd = self.runs.select(groups), normal_rule(count), np.exp(etas[-1])
-        near = np.abs(nodes) <= REMOTE / np.nan_to_num(spread[groups], nan=1.0).min()
-        nodes, weights = nodes[near], weights[near]
-        z = mode[groups] + spread[groups] * nodes[:, None]
-        intercepts, tiled = runs.spread(sd * z), np.tile(rows, len(nodes))
+    def _cliffs(self, etas: Etas, groups: Array, mode: Array) -> tuple[Array, Array, Array]:
+        """Where each group's log-likelihood falls to -1 below its mode and above it, or NaN; and over what width."""
+        (runs, rows), sd = self.runs.select(groups), np.exp(etas[-1])
+        response, (eta, *later) = at_rows(self.response, rows), pick(etas[:-1], rows)
+        prepared = self.law.prepare(response)
+
+        def log_shortfall(z: Array) -> tuple[Array, Array]:
+            at = self.law.derivatives(prepared, [eta + runs.spread(sd * z), *later])
+            value, slope = (self._total(runs, rows, entry) for entry in (at.value, at.slope))
+            return np.log(np.abs(value)), sd * np.abs(slope / value)
+
+        has_plateau = log_shortfall(mode)[0] < 0
+
+        def cliff(side: int) -> tuple[Array, Array]:
+            far = mode + 2 * side * REMOTE
+            exists = has_plateau & ~(log_shortfall(far)[0] < 0)
+
+            def slopes(z: Array) -> tuple[Array, Array]:
+                height, steepness = log_shortfall(z)
+                return np.where(exists, -side * height, 0.0), steepness
+
+            bracket = np.minimum(mode, far), np.maximum(mode, far)
+            z, _, steepness = peaks(slopes, mode, lambda gap, _: np.abs(gap) < 0.3, bracket)
+            return np.where(exists, z, np.nan), np.where(exists, 1 / steepness, np.nan)
+
+        (lower, below), (upper, above) = cliff(-1), cliff(1)
+        return lower, upper, np.fmin(below, above)
+
+    def _total(self, runs: Runs, rows: Array, table: PerRow) -> Array:
+        return runs.total(table if self.repeats is None else table * self.repeats[rows])
+
+    def _at_nodes(self, etas: Etas, groups: Array, rule: _Rule, may_be_sharp: bool = True) -> _Nodes:
+        (runs, rows), z, sd = self.runs.select(groups), rule.z, np.exp(etas[-1])
+        intercepts, tiled = runs.spread(sd * z), np.tile(rows, len(z))
         moved = [(pick(etas[0], rows) + intercepts).ravel(), *pick(etas[1:-1], tiled)]
         at = self.law.derivatives(self.law.prepare(at_rows(self.response, tiled)), moved)
         at = entrywise(lambda entry: entry.reshape(z.shape[0], -1) if np.ndim(entry) else entry, at)
+        total = partial(self._total, runs, rows)
 
-        def total(table: PerRow) -> Array:
-            return runs.total(table if self.repeats is None else table * self.repeats[rows])
-
-        heights = total(at.value) - z * z / 2 + (np.log(weights) + nodes**2 / 2)[:, None]
+        heights = total(at.value) - z * z / 2 + rule.log_weights
         if not np.isfinite(heights.sum()):
-            heights[np.isnan(heights) & (np.abs(nodes) > 3)[:, None]] = -np.inf
+            heights[np.isnan(heights) & (np.abs(rule.standard) > 3)] = -np.inf
         peak = heights.max(axis=0)
         shares = np.exp(heights - peak)
         mass = shares.sum(axis=0)
@@ -112,22 +182,25 @@ class Integral:
             at = entrywise(lambda entry: np.where(runs.spread(vanished), 0.0, entry) if np.ndim(entry) else entry, at)
         slope, curvature = sd * total(at.slope) - z, sd * (sd * total(at.curvature)) - 1
         zeros = np.array([slope, z * slope + 1, slope * slope + curvature])
-        if spread[groups].min() < SHARP:
-            shares = _without_rounding(shares, zeros, nodes[:, None], spread[groups])
+        if may_be_sharp and rule.scale.min() < SHARP:
+            shares = _without_rounding(shares, zeros, rule.standard, rule.scale)
         first, second, third = (shares * zeros).sum(axis=1)
-        is_accurate = (np.maximum(np.abs(first), np.abs(second)) < SCORE_ERROR) & (np.abs(third) < INFORMATION_ERROR)
-        return _Nodes(rows, runs, at, intercepts, shares, peak + np.log(mass * spread[groups]), is_accurate)
+        score_error = np.maximum(np.abs(first), np.abs(second))
+        is_astray = (score_error > GROSS_ERROR) & (rule.scale > SHARP)
+        is_accurate = (score_error < SCORE_ERROR) & (np.abs(third) < INFORMATION_ERROR)
+        return _Nodes(rows, runs, at, intercepts, shares, peak + np.log(mass * rule.scale), is_accurate, is_astray)
 
-    def _settled(self, etas: Etas) -> Iterator[tuple[_Nodes, Array, Array]]:
-        """Tables of a few groups at a time: with those groups, and which of them need no more nodes."""
+    def _settled(self, etas: Etas) -> Iterator[_Batch]:
+        """Each group under longer and longer rules, until one serves."""
         mode, spread = self.modes(etas)
         previous = np.full(self.runs.count, np.nan)
 
-        def refined(pending: Array, counts: tuple[int, ...]) -> Iterator[tuple[_Nodes, Array, Array]]:
+        def refined(pending: Array, counts: tuple[int, ...]) -> Iterator[_Batch]:
             count, unfinished = counts[0], []
             for groups in self.runs.batches(pending, max(TABLE_ENTRIES // len(normal_rule(count)[0]), 1)):
-                nodes = self._at_nodes(etas, groups, count, mode, spread)
+                nodes = self._at_nodes(etas, groups, _hermite_rule(count, mode[groups], spread[groups]))
                 change, previous[groups] = np.abs(nodes.value - previous[groups]), nodes.value
+                change[nodes.is_astray] = np.inf
                 is_accurate = nodes.is_accurate | (change < SETTLED + 1e-14 * np.abs(nodes.value))
                 is_last = (len(counts) == 1) | ((count >= MANY_NODES) & (spread[groups] < NARROW))
                 done = is_accurate | is_last | ~np.isfinite(nodes.value)
@@ -140,10 +213,27 @@ class Integral:
                 elif not done.all():
                     # Following these to the end first shows soon if the likelihood cannot be had.
                     yield from refined(groups[~done], counts[1:])
+            if unfinished and count == BEFORE_CLIFFS:
+                unfinished = yield from self._settled_at_cliffs(etas, np.array(unfinished), mode)
             if unfinished:
                 yield from refined(np.array(unfinished), counts[1:])
 
         return refined(np.arange(self.runs.count), NODE_COUNTS)
+
+    def _settled_at_cliffs(self, etas: Etas, pending: Array, mode: Array) -> Generator[_Batch, None, list[int]]:
+        """As `_settled`, for the groups that a rule at their cliffs serves. It returns the others."""
+        cliffs = np.full((3, self.runs.count), np.nan)
+        cliffs[:, pending] = self._cliffs(etas, pending, mode[pending])
+        is_left = np.isin(np.arange(self.runs.count), pending)
+        for count in CLIFF_COUNTS:
+            if not len(tried := np.flatnonzero(is_left & (cliffs[2] > TOO_SHARP))):
+                break
+            for groups in self.runs.batches(tried, TABLE_ENTRIES // count):
+                nodes = self._at_nodes(etas, groups, _cliff_rule(count, *cliffs[:, groups]), may_be_sharp=False)
+                if np.isfinite(nodes.value).all():
+                    is_left[groups] = ~nodes.is_accurate
+                    yield nodes, groups, nodes.is_accurate
+        return np.flatnonzero(is_left).tolist()
 
     def _unknown(self, count: int) -> Derivatives:
         return entrywise(lambda _: np.full(self.runs.size, np.nan), Derivatives.constant(0.0, count))

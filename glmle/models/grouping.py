@@ -77,6 +77,11 @@ def require_variation(distribution: Distribution, dataset: Dataset) -> None:
 
     def sides(rows: Rows) -> Array:
         """How many groups have only the lowest response, are mixed, and have only the highest."""
+        if distribution.outcomes:
+            # A group that keeps to any one of several ordered levels counts as the lowest or the highest.
+            y, runs = rows.response["y"], rows.runs
+            is_mixed = runs.total(1.0 * (y != runs.spread(y[runs.starts]))) > 0
+            return np.bincount(np.where(is_mixed, 1, 2 * (y[runs.starts] > 0)), minlength=3)
         escape = distribution.escape(rows.response)
         mean = rows.runs.total(0.0 if escape is None else 1.0 * escape) / rows.runs.sizes
         return np.bincount(np.trunc(mean).astype(np.intp) + 1, minlength=3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -20,6 +21,8 @@ Status: TypeAlias = Literal["running", "converged", "flat", "stalled"]
 # A method that ends farther than this from the maximum, in standard errors, has failed.
 FARTHEST = 0.01
 MOST_ITERATIONS = 200
+# A fit that has not converged after this many steps is tested for separation.
+STEPS_BETWEEN_CHECKS = 12
 
 # The last step is not followed by a pass if it would change the information by less than this share.
 DRIFT = 1e-10
@@ -96,9 +99,20 @@ class Newton:
                 break
         return self.status
 
-    def resume(self) -> None:
-        """Go on across a flat stretch, since the maximum is known to lie beyond it."""
-        self.status, self.maximum_exists = "running", True
+    def pauses(self, maxiter: int, *, has_maximum: bool, if_blocked: bool = False) -> Iterator[tuple[bool, bool]]:
+        """Run to the end, saying now and then whether the ascent has ended, and whether it has arrived at a maximum.
+
+        If the likelihood `has_maximum` once the caller's checks have passed, the ascent goes on across a flat stretch.
+        """
+        while True:
+            status = self.run(min(self.iterations + STEPS_BETWEEN_CHECKS, maxiter), pause_if_blocked=if_blocked)
+            ended = status != "running" or self.iterations >= maxiter
+            arrived = status == "converged" or (ended and self.is_near_maximum)
+            yield ended, arrived
+            if status == "flat" and not arrived and has_maximum:
+                self.status, self.maximum_exists = "running", True
+            elif ended:
+                return
 
     def _advance(self) -> float:
         """Take as much of the step as raises the log-likelihood, and return its length in standard errors."""

@@ -17,7 +17,7 @@ from glmle.optimize.correlation import along_correlation, has_free_correlation
 from glmle.optimize.degeneracy import looking_outwards, refuse_runaway
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.infinite import declared_limit, fading_limit, held_in, solve_limit
-from glmle.optimize.newton import DRIFT, MOST_ITERATIONS, Newton
+from glmle.optimize.newton import DRIFT, MOST_ITERATIONS, STEPS_BETWEEN_CHECKS, Newton
 from glmle.optimize.pilot import pilot_of
 from glmle.optimize.request import Request, objective_of, starts
 from glmle.optimize.search import doubtful_limits, has_several_maxima, has_weak_mixture, highest, is_weak
@@ -38,10 +38,9 @@ from glmle.optimize.verdicts import (
     is_suspicious,
     is_unbounded,
     is_well_conditioned,
+    refuse_level_approach,
 )
 
-# A fit that has not converged after this many steps is tested for separation.
-STEPS_BETWEEN_CHECKS = 12
 # With this many rows times parameters, a pass only to refine the errors beyond this share is not worth its time.
 # Nor are numerical derivatives much more accurate.
 LARGE_SAMPLE, LOOSE_DRIFT = 5_000_000, 1e-7
@@ -166,11 +165,11 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
     confined = distribution.domain != (-np.inf, np.inf) and len(start.theta) > 0
 
-    while True:
-        until = min(ascent.iterations + STEPS_BETWEEN_CHECKS, maxiter)
-        status = ascent.run(until, pause_if_blocked=distribution.out_of_reach is not None)
-        ended = status != "running" or ascent.iterations >= maxiter
-        arrived = status == "converged" or (ended and ascent.is_near_maximum)
+    has_maximum, has_reach = distribution.has_maximum_unless_separated, distribution.out_of_reach is not None
+    for ended, arrived in ascent.pauses(maxiter, has_maximum=has_maximum, if_blocked=has_reach):
+        status = ascent.status
+        if has_reach:
+            refuse_level_approach(likelihood, ascent)
         if arrived:
             estimate = estimate_at(coordinates, ascent.point, ascent.path)
             if request.firth or (status == "converged" and not is_suspicious(likelihood, estimate)):
@@ -183,10 +182,6 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
             refuse_runaway(likelihood, ascent.point.theta, ended)
         if confined and not arrived and (status != "running" or ascent.iterations < maxiter):
             return _solve_confined(likelihood, ascent)
-        if status == "flat" and not arrived and distribution.has_maximum_unless_separated:
-            ascent.resume()
-        elif ended:
-            break
 
     if not arrived:
         if is_unbounded(likelihood, start.theta, ascent.point.theta, arrived):

@@ -23,6 +23,8 @@ WORST_INFLATION = 1e7
 # With this much, the curvature along some direction is only rounding error.
 SINGULAR = 1e12
 STEPS_TO_FOLLOW = 30
+# The data say nothing of a logarithm that has this variance.
+UNDETERMINED_VARIANCE = 1e3
 # Coefficients are in proportion to a latent scale. Beyond this logarithm of it, their variances overflow.
 LARGEST_LOG_SCALE = 300
 
@@ -82,6 +84,30 @@ def confirm_reach(likelihood: Likelihood, theta: Array) -> None:
     beyond[likelihood.coordinates.slices[predictor]] += 0.3
     if np.isnan(likelihood.value(beyond)):
         raise OutOfReachError(reason, [likelihood.coordinates.param_slices[predictor].start])
+
+
+def refuse_level_approach(likelihood: Likelihood, ascent: Newton) -> None:
+    """Stop an ascent where a group's spread dwarfs the latent error of its rows, and their ratio no longer matters.
+
+    The likelihood is then level to within the error of integrating it, in which any point could pass for a maximum.
+    """
+    distribution, coordinates, point = likelihood.problem.distribution, likelihood.coordinates, ascent.point
+    if distribution.out_of_reach is None or ascent.distance > FARTHEST or not len(point.theta):
+        return
+    predictor, reason = distribution.out_of_reach
+    variances = ascent.dispersion * (whitening(point.information)[0] ** 2).sum(axis=1)
+    # Their ratio also grows as a constant scale shrinks.
+    constants = [a for a in spread_predictors(distribution) if likelihood.problem.columns[a].intercept == 0]
+    parts = [variances[coordinates.slices[a]] for a in constants if len(coordinates.bases[a].origin) == 1]
+    if not any(part.sum() > UNDETERMINED_VARIANCE for part in parts):
+        return
+
+    def log_ratio(rows: Rows, _: list[Block], etas: list[PerRow]) -> list[float]:
+        within = distribution.row_law.latent_variance(etas[:predictor])
+        return [0.0 if within is None else rows.total(etas[predictor] - np.log(within) / 2), rows.total(1.0)]
+
+    if np.divide(*likelihood.sum(point.theta, log_ratio)) > 1:
+        raise OutOfReachError(reason, [coordinates.param_slices[predictor].start])
 
 
 def confirm_scale(likelihood: Likelihood) -> None:

@@ -25,7 +25,7 @@ from glmle.optimize.infinite import declared_limit, fading_limit
 from glmle.optimize.newton import DRIFT, FARTHEST, MOST_ITERATIONS, Newton
 from glmle.optimize.request import Request
 from glmle.optimize.search import doubtful_limits, has_several_maxima
-from glmle.optimize.solve import FEWEST_ROWS_TO_BORROW, LEVELLED, STEPS_BETWEEN_CHECKS
+from glmle.optimize.solve import FEWEST_ROWS_TO_BORROW, LEVELLED
 from glmle.optimize.start import mean_working_response, regress, residual_spread, with_spread
 from glmle.optimize.steps import OlsenSteps, RescalingSteps, ShortSteps, Steps, steps_for
 from glmle.optimize.verdicts import (
@@ -147,13 +147,10 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
     del point
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
 
-    while True:
-        status = ascent.run(min(ascent.iterations + STEPS_BETWEEN_CHECKS, maxiter))
-        ended = status != "running" or ascent.iterations >= maxiter
-        arrived = status == "converged" or (ended and ascent.is_near_maximum)
+    for ended, arrived in ascent.pauses(maxiter, has_maximum=distribution.has_maximum_unless_separated):
         effects, theta = joint.split(ascent.point.theta)
         likelihood, information = joint.given(effects), ascent.point.information
-        _require_no_separation(joint, ascent, status == "converged", request)
+        _require_no_separation(joint, ascent, ascent.status == "converged", request)
         path = [(joint.split(each)[1].copy(), value) for each, value in ascent.path]
         if arrived:
             point = Point(theta.copy(), ascent.point.value, theta, information.swept(SETTLED)[1])  # type: ignore[attr-defined]
@@ -164,15 +161,11 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
         may_fade = is_in_doubt and distribution.fading
         if may_fade and (limit := fading_limit(likelihood, theta, ascent.point.value, request, _solve_again)):
             return limit
-        if status == "flat" and not arrived and distribution.has_maximum_unless_separated:
-            ascent.resume()
-        elif ended:
-            break
 
     if is_unbounded(likelihood, path[0][0], theta, arrived):
         raise UnboundedError
     if distribution.domain != (-np.inf, np.inf) and (
-        status == "stalled" or nearness(likelihood, theta) < 1e3 * NEAREST
+        ascent.status == "stalled" or nearness(likelihood, theta) < 1e3 * NEAREST
     ):
         raise DataError(
             "The maximum is on the edge of the link's domain, which is not available with absorbed effects. "
