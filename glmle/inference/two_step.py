@@ -18,8 +18,10 @@ KINDS = ("corrected", "HC0", "HC1", "robust", "cluster", "survey", "HAC", "boots
 
 
 def _products(fit: Fit, triangle: Callable[[Any, Any], Sequence[PerRow]]) -> Array:
+    coordinates = fit.estimate.coordinates
+
     def of_block(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[Array]:
-        return [fit.estimate.coordinates.matrix(blocks, [rows.weighted(w) for w in triangle(rows.response, etas)])]
+        return [coordinates.matrix(blocks, [rows.weighted(w) for w in triangle(rows.response, etas)])]
 
     return fit.likelihood.sum(fit.estimate.theta, of_block)[0]
 

@@ -135,5 +135,5 @@ class InstrumentedOutcome(PairedOutcome):
             f"The endogenous regressor {name} has only two values, but this model takes it to be normal, so its "
             "estimates are not consistent. For a binary response and regressor, use BivariateProbit."
         )
-        warnings.warn(doubt, stacklevel=11)
+        warnings.warn(doubt, stacklevel=10)
         return doubt
