@@ -256,7 +256,47 @@ def test_other_covariances_are_those_of_dummies(data, kind, options):
     assert_same(absorbed.bse, dummies.bse[absorbed.params.index], rtol=1e-3 if kind == "bootstrap" else 1e-6)
     if kind != "bootstrap":
         assert_same(*(fit.get_margeff(variables="x").margeff_se for fit in (absorbed, dummies)))
-        assert_same(*(fit.get_prediction().summary_frame() for fit in (absorbed, dummies)), rtol=1e-5)
+        # A survey's intervals differ, since only the dummies cost degrees of freedom.
+        shown = ["predicted", "se"] if kind == "survey" else slice(None)
+        assert_same(*(fit.get_prediction().summary_frame()[shown] for fit in (absorbed, dummies)), rtol=1e-5)
+
+
+def test_absorbed_effects_cost_a_survey_no_degrees_of_freedom(data):
+    fit = glmle.Poisson.from_formula("count ~ x + z | unit + year", data).fit()
+    survey = fit.get_robustcov_results("survey", groups="unit")
+
+    assert survey.df_resid_inference == 40 - 1 - 2
+    assert np.isfinite(survey.pvalues).all()
+
+
+@pytest.mark.parametrize("effects", ["| unit", "+ C(unit)"])
+@pytest.mark.parametrize(
+    ("model", "options", "change"),
+    [
+        (glmle.Poisson, {}, {"which": "linear"}),
+        (glmle.Poisson, {}, {"method": "eydx"}),
+        (glmle.NegativeBinomial, {}, {"method": "eydx"}),
+        (glmle.Censored, {"dist": "weibull", "event": "seen"}, {"method": "eydx"}),
+    ],
+)
+def test_an_infinite_effect_cancels_from_changes_in_the_predictor(data, effects, model, options, change):
+    seen = data.unit != data.unit.mode()[0]
+    data = data.assign(seen=seen, y=data["count"] + 0.5 if options else data["count"] ** 2 * seen)
+    fit = quietly(model.from_formula(f"y ~ x + g {effects}", data, **options).fit)
+    found = fit.get_margeff(variables=["x", "g"], **change)
+
+    assert fit.nobs_certain > 0
+    assert_same(found.margeff, fit.params[found.margeff.index])
+    assert_same(found.margeff_se, fit.bse[found.margeff.index], rtol=1e-5)
+    assert fit.margins("g", which="linear").pairwise().margeff_se.isna().all()
+
+
+def test_an_elasticity_at_an_infinite_effect_is_its_limit_if_it_has_one(data):
+    logit, probit = (model.from_formula("binary ~ x | unit", data).fit() for model in (glmle.Logit, glmle.Probit))
+
+    assert (logit.predict() == 0).any()
+    assert_same(logit.get_margeff(method="eyex").margeff, logit.params["x"] * (data.x * (1 - logit.predict())).mean())
+    assert probit.get_margeff(method="eyex").margeff.isna().all()
 
 
 def test_a_probit_s_leverage_has_the_expected_information_and_its_bread_the_observed(data):

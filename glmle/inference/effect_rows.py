@@ -16,7 +16,7 @@ from glmle.design.dataset import Part
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.recipe import Recipe
 from glmle.design.rows import BLOCK_ROWS, Rows, add_up, block_slices
-from glmle.distributions.derivatives import Derivatives
+from glmle.distributions.derivatives import Derivatives, entrywise
 from glmle.errors import DataError
 from glmle.inference.lattice import onto_lattice
 from glmle.inference.movement import MovableBlock, Moved, MovingTerms, slopes_of
@@ -27,6 +27,8 @@ from glmle.parallel import thread_map
 
 FEWEST_LEVELS_FOR_A_LATTICE = 6
 REAL = (-np.inf, np.inf)
+# A predictor at which an exponential tail is exact to rounding.
+TAIL = 50.0
 
 
 @dataclass
@@ -97,19 +99,22 @@ class _BlockTotals:
         self, etas: list[PerRow], summands: list[list[tuple[Block, Array, int]]], setting: dict[str, PerRow]
     ) -> Derivatives:
         terms = [[Term(*each) for each in own] for own in summands]
-        quantity = self.averaging.quantity
-        if self.estimate.limit is None:
-            at = quantity.derivatives(etas, setting)
+        quantity, in_logs = self.averaging.quantity, self.averaging.method.startswith("ey")
+        # An infinity cancels from a change in a predictor; if it does not, the change's gradient shows it.
+        cancels = quantity.predictor is not None and bool(self.averaging.variables) and not in_logs
+        if self.estimate.limit is None or cancels:
+            limits, at = etas, quantity.derivatives(etas, setting)
         else:
-            at = quantity.at_limit(self.estimate.at_limit(quantity.joint_law, setting, etas, terms), etas, setting)
-        if not self.averaging.method.startswith("ey"):
+            limits = self.estimate.at_limit(quantity.joint_law, setting, etas, terms)
+            at = quantity.at_limit(limits, etas, setting)
+        if not in_logs:
             return at
         if np.any(at.value < 0):
             raise DataError(
                 f"method={self.averaging.method!r} needs positive predictions, and some are negative. "
                 "Try at='mean', or another which=."
             )
-        return at.log()
+        return at.log() if limits is etas else _log_at_limit(quantity, at, limits, etas, setting)
 
     @cached_property
     def here(self) -> Derivatives:
@@ -222,3 +227,27 @@ class _BlockTotals:
         gradients[a] = scores[a] @ lattice.moments
         gradients[a][:, moving] = coded * (scores[a] @ lattice.masses)[:, None]
         return [self._line(total, each) for total, *each in zip(values @ lattice.masses, *gradients)]
+
+
+def _log_at_limit(
+    quantity: Quantity, at: Derivatives, limits: list[PerRow], etas: list[PerRow], setting: dict[str, PerRow]
+) -> Derivatives:
+    """The logarithm of a quantity, less any infinite term that cancels from its changes.
+
+    Where the first predictor is infinite and the quantity goes as its exponential, as a count's mean does, the
+    logarithm is that predictor plus a function of the others.
+    """
+    rows = np.isinf(limits[0]) & ~np.isfinite(np.log(at.value))
+    for limit, eta in zip(limits[1:], etas[1:]):
+        rows = rows & (limit == eta)
+    if not np.any(rows):
+        return at.log()
+    far = np.where(rows, np.sign(limits[0]) * TAIL, etas[0])
+    tail = quantity.derivatives([far, *etas[1:]], setting).log()
+    rows = rows & (np.abs(np.log(quantity.value([far + 1, *etas[1:]], setting)) - tail.value - 1) < 1e-9)
+    straight = tail._replace(
+        value=tail.value - far + etas[0],
+        score=(1.0, *tail.score[1:]),
+        hessian=(*[0.0] * len(etas), *tail.hessian[len(etas) :]),
+    )
+    return entrywise(lambda first, second: np.where(rows, first, second), straight, at.log())

@@ -89,7 +89,7 @@ class Margins:
         self.margeff_se = pd.Series(self._uncertainty.errors(self._gradients), index)
         if self._uncertainty.estimate.limit is not None:
             # What lies wholly at the limit is not known exactly, though no finite parameter moves it.
-            self.margeff_se[~self._gradients.any(axis=1)] = np.nan
+            self.margeff_se[~self._gradients.any(axis=1) | ~np.isfinite(values)] = np.nan
 
     def cov_params(self) -> pd.DataFrame:
         """The joint covariance of the estimates."""
