@@ -1,6 +1,7 @@
 """Selection, paired probits and endogenous regressors: missing values, limits, two steps and refusals."""
 
 import pickle
+import warnings
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,6 +15,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import glmle
 from glmle import BivariateProbit, Heckman, IVProbit, IVTobit
+from glmle.inference.profile import Profile
 
 SELECT = "seen ~ x + v"
 
@@ -322,3 +324,49 @@ def test_one_strong_instrument_leaves_one_maximum(seed):
 def test_bad_input_is_refused_by_name(data, cls, formula, options, message):
     with pytest.raises(glmle.DataError, match=message):
         cls.from_formula(formula, data, **options)
+
+
+def small_survey(seed, outcome="continuous"):
+    x, z, u, v = np.random.default_rng(seed).normal(size=(4, 100))
+    y = 1 + x + 0.8 * v + 0.6 * u
+    data = {"x": x, "z": z, "y": y if outcome == "continuous" else y > 1, "s": 0.3 + 0.5 * x + 0.7 * z + v > 0}
+    return Heckman.from_formula("y ~ x", data, select="s ~ x + z", outcome=outcome)
+
+
+def test_a_fit_at_an_end_reports_the_maximum_inside():
+    model = small_survey(22)
+    fit = at_limit(model)
+    inside = optimize.minimize(
+        lambda b: -model.loglike(b), [1, 1, 0, 0, 0, 0, 0], jac=lambda b: -model.score(b), tol=1e-9
+    )
+    expected = f"rho = {np.tanh(inside.x[-1]):.4g}, Intercept = {inside.x[0]:.4g}, x = {inside.x[1]:.4g}."
+
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        summary = " ".join(str(each.summary()).split())
+        assert expected in summary and f"by {fit.llf + inside.fun:.4g}" in summary and "two_step" in summary
+    with pytest.raises(glmle.DataError, match="expected information is not defined"):
+        fit.get_robustcov_results("expected")
+
+
+def test_the_interval_of_a_correlation_spans_the_maxima_that_it_cannot_reject():
+    inner_is_highest, end_is_highest = small_survey(2).fit(), at_limit(small_survey(18))
+
+    for fit in (inner_is_highest, end_is_highest):
+        lowest, highest = Profile(fit._fit, 6).interval(0.05)
+        assert 0 < lowest < 1 and highest == np.inf
+
+
+def test_a_fit_at_an_end_has_profile_intervals():
+    model = small_survey(3)
+    fit = at_limit(model)
+    intervals, cutoff = fit.conf_int(method="profile"), fit.llf - stats.chi2.ppf(0.95, 1) / 2
+    lowest, highest = intervals.loc["atanh_rho"]
+    there = optimize.minimize(lambda b: -model.loglike([*b, lowest]), fit.params[:-1])
+    # An offset holds the slope at an end of its interval.
+    frame = pd.DataFrame(model.data.frame)
+    held = [Heckman.from_formula(f"y ~ offset({b} * x)", frame, select="s ~ x + z") for b in intervals.loc["x"]]
+
+    assert highest == np.inf and -there.fun == pytest.approx(cutoff, abs=1e-5)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", glmle.SeparationWarning)
+        assert_allclose([each.fit().llf for each in held], cutoff, atol=1e-5)

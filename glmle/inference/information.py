@@ -22,7 +22,7 @@ RowFunction = Callable[[Rows, list[Block], list[PerRow]], PerRow]
 def information_of(fit: Fit, kind: str) -> tuple[Array, str]:
     """The "observed" or "expected" information at unit dispersion, and its description."""
     estimate, family = fit.estimate, fit.spec.family
-    if estimate.edge is not None:
+    if estimate.edge is not None and (kind == "observed" or fit.spec.distribution.perfect_correlation is None):
         # A row's expected information is infinite on the edge.
         return estimate.information, "observed information, along the edge"
     if kind == "observed" and estimate.penalty is not None:

@@ -13,6 +13,7 @@ from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
 from glmle.inference.fit import Fit
 from glmle.inference.magnitude import uncertain_magnitude
 from glmle.inference.wald import check_alpha
+from glmle.optimize.correlation_profile import LEVELS
 from glmle.optimize.search import has_several_maxima
 
 # Stands for the root of a value at which the model cannot be fitted at all.
@@ -35,7 +36,9 @@ class Profile:
             size = estimate.coordinates.sizes[position]
             self.error, self.ridge = 0.1 * (abs(estimate.solution[position]) or 1 / size), None
         # Searching at every value is slow, so it begins only once an end has shown that there is more to find.
-        self.searches = False
+        # A correlation may run to an end at any value, and only the search can follow it there.
+        has_correlation = fit.spec.function is None and fit.spec.distribution.perfect_correlation is not None
+        self.searches, self.is_correlation = has_correlation, has_correlation and position == len(transform) - 1
         self.drop = cache(lambda value: self._drop(value, self.searches))
         self.failures: list[Exception] = []
         self.magnitude = None if self.ridge is None else uncertain_magnitude(fit, position, self.error)
@@ -78,7 +81,8 @@ class Profile:
             lower, upper = (self._end(self.magnitude.place(best), side, cutoff, 0.0) for side in (-1, 1))
             return self._value(lower), self._value(upper)
         if np.isfinite(best):
-            return self._end(best, -1, cutoff, 0.0), self._end(best, 1, cutoff, 0.0)
+            lower, upper = (self._end(self._outermost(best, side, cutoff), side, cutoff, 0.0) for side in (-1, 1))
+            return lower, upper
         # The interval is open towards the infinite estimate. Walk that way to find a value inside it.
         side, inside = int(np.sign(best)), self.fit.estimate.solution[self.position]
         for doubling in range(MOST_DOUBLINGS):
@@ -87,8 +91,16 @@ class Profile:
             inside += side * self.error * 2**doubling
         else:
             raise self._lost(inside)
+        inside = self._outermost(inside, -side, cutoff)
         end = self._end(inside, -side, cutoff, self.root(inside))
         return (end, np.inf) if side > 0 else (-np.inf, end)
+
+    def _outermost(self, inside: float, side: int, cutoff: float) -> float:
+        """A value inside the interval, past any valley that parts a correlation from another maximum within it."""
+        if not (self.is_correlation and any(gap < cutoff**2 / 2 for gap in self.fit.estimate.rivals)):
+            return inside
+        inwards = (side * level for level in (*reversed(LEVELS), 0.0, *np.negative(LEVELS)))
+        return next((value for value in inwards if side * (value - inside) > 0 and self.root(value) < cutoff), inside)
 
     def _value(self, place: float) -> float:
         """The parameter at a place on the axis along which the ends are sought."""

@@ -14,7 +14,7 @@ from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Problem
 from glmle.optimize.assurance import needs_no_walk
-from glmle.optimize.correlation_ends import at_perfect_correlation, undetermined_correlation
+from glmle.optimize.correlation_ends import at_perfect_correlation, at_strong_correlation, undetermined_correlation
 from glmle.optimize.correlation_profile import (
     Station,
     between,
@@ -43,17 +43,20 @@ SLACK, SCOUTS_SLACK = 0.7, 3.5
 QUICK_STEPS, STRONGEST = 16, 3.0
 
 
-def has_free_correlation(problem: Problem, request: Request) -> bool:
+def must_follow_correlation(problem: Problem, request: Request) -> bool:
+    """Whether there is one that is free, or held so near an end that no start would do."""
     if problem.distribution.perfect_correlation is None:
         return False
     own = problem.equations[-1][1]
-    return own.stop > own.start and own.start not in request.fixed
+    return own.stop > own.start and abs(request.fixed.get(own.start, np.inf)) > STRONGEST
 
 
 def along_correlation(problem: Problem, request: Request, solve: Solver) -> Estimate:
     """The highest maximum, on the cheapest evidence that settles which it is."""
-    request = replace(request, search=False)
-    size = max(SCOUT_ROWS, 30 * problem.equations[-1][1].stop)
+    request, count = replace(request, search=False), problem.equations[-1][1].stop
+    if count - 1 in request.fixed:
+        return at_strong_correlation(problem, request, solve)
+    size = max(SCOUT_ROWS, 30 * count)
     while 4 * size < problem.sample.size:
         scout = problem.on(problem.sample.thin(size))
         if estimate := _from_subsample(problem, Likelihood(scout, scout.coordinates(request.fixed)), request, solve):
@@ -178,6 +181,8 @@ def _highest(
     noise = 1e-6 * weight + 1e-12 * abs(max(heights + end_heights))
     if max(end_heights, default=-np.inf) > max(heights, default=-np.inf) - noise:
         best = at_perfect_correlation(likelihood, *ends[np.argmax(end_heights)], request, solve)
+        if inner := [each for each in found if each.height < best.height - 100 * noise]:
+            best = replace(best, inner_maximum=max(inner, key=lambda each: each.height).params)
     else:
         best = found[np.argmax(heights)]
 

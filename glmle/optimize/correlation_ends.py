@@ -1,4 +1,4 @@
-"""The fits in which a correlation has no ordinary estimate: it is -1 or 1, or is undetermined."""
+"""The fits in which a correlation is at -1 or 1, is held near there, or is undetermined."""
 
 from __future__ import annotations
 
@@ -11,17 +11,18 @@ from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import ConvergenceError, NoEstimateError
-from glmle.likelihood import Likelihood
+from glmle.likelihood import Likelihood, Problem
 from glmle.optimize.correlation_profile import (
     MOST_STEPS,
     Station,
     climb_ridges,
+    walk_to,
 )
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.infinite import Solver, held_in
 from glmle.optimize.limit import Limit
 from glmle.optimize.newton import FARTHEST
-from glmle.optimize.request import Request
+from glmle.optimize.request import Request, starts
 from glmle.optimize.steps import Steps
 from glmle.optimize.verdicts import SUSPICIOUS_VARIANCE
 
@@ -71,6 +72,18 @@ def at_perfect_correlation(
         held, is_cornered = slight, True
     edge = np.eye(len(start))[:last] if is_cornered else None
     return replace(_with_loose_correlation(likelihood, held, side), edge=edge)
+
+
+def at_strong_correlation(problem: Problem, request: Request, solve: Solver) -> Estimate:
+    """The maximum at a correlation that is held near an end, as a profile's may be."""
+    last, perfect = problem.equations[-1][1].start, problem.distribution.perfect_correlation or 0.0
+    free = Likelihood(problem, problem.coordinates({j: value for j, value in request.fixed.items() if j != last}))
+    goal = float(np.clip(request.fixed[last], -perfect, perfect))
+    if (station := walk_to(free, next(starts(free, Request())).theta, goal, slack=1.0)) is None:
+        return solve(problem, request)
+    start = free.coordinates.params(station.theta)
+    held = Likelihood(problem, problem.coordinates(request.fixed))
+    return _in_corner(held, start) or solve(problem, replace(request, start=start))
 
 
 def _in_corner(likelihood: Likelihood, start: Array) -> Estimate | None:

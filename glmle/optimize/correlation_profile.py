@@ -121,6 +121,17 @@ def walk(likelihood: Likelihood, start: Array, depth: float, slack: float) -> li
     return sorted(stations, key=lambda station: station.level)
 
 
+def walk_to(likelihood: Likelihood, independent: Array, goal: float, slack: float) -> Station | None:
+    """The station at one level, or the nearest to it that can be reached from level 0."""
+    if (last := _station(likelihood, independent, slack)) is None:
+        return None
+    for level in (*(level for level in LEVELS if level < abs(goal)), abs(goal)):
+        if (ahead := _onwards(likelihood, last, np.copysign(level, goal), slack)) is None:
+            break
+        last = ahead
+    return last
+
+
 def peaks(stations: list[Station]) -> list[tuple[Station, Station]]:
     """The neighbours between which the profile turns down, other than by rounding."""
     return [(left, right) for left, right in pairwise(stations) if left.slope >= 0 > right.slope < left.slope - 1e-6]

@@ -43,6 +43,8 @@ class Estimate:
     surface: tuple[list[Array], Array] | None = field(default=None, repr=False)
     # How far below this one lie the other maxima that a search met; -inf if the likelihood is unbounded elsewhere.
     rivals: list[float] = field(default_factory=list)
+    # If this is at a perfect correlation, the parameters at the highest maximum short of one.
+    inner_maximum: Array | None = None
 
     @cached_property
     def solution(self) -> Array:

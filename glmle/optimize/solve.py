@@ -12,8 +12,9 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Point, Problem, row_derivatives
+from glmle.optimize.assurance import needs_no_search
 from glmle.optimize.boundary import NEAREST, follow_barrier, nearness
-from glmle.optimize.correlation import along_correlation, has_free_correlation
+from glmle.optimize.correlation import along_correlation, must_follow_correlation
 from glmle.optimize.degeneracy import looking_outwards, refuse_runaway
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.infinite import declared_limit, fading_limit, held_in, solve_limit
@@ -53,7 +54,7 @@ def solve(problem: Problem, request: Request) -> Estimate:
     """The highest maximum, or its limit. Callers hold BLAS to one thread and silence floating-point warnings."""
     if problem.distribution.stages:
         return in_stages(problem, request, solve)
-    if request.search and has_free_correlation(problem, request):
+    if request.search and must_follow_correlation(problem, request):
         return along_correlation(problem, request, solve)
     several = has_several_maxima(problem)
     pilot = None if several else pilot_of(problem)
@@ -78,7 +79,7 @@ def _highest_anywhere(likelihood: Likelihood, estimate: Estimate, request: Reque
     """The estimate, or a higher one: from other starts, along a degenerating parameter, or at a limit."""
     problem, distribution = likelihood.problem, likelihood.problem.distribution
     is_mixed = has_weak_mixture(problem, estimate)
-    if several or is_mixed or (request.firth and is_weak(estimate)):
+    if is_mixed or (several and not needs_no_search(likelihood, estimate)) or (request.firth and is_weak(estimate)):
         # A given start has taken the place of the fit's own, which may lead elsewhere.
         own = () if request.start is None else [next(starts(likelihood, replace(request, start=None))).theta]
         estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request), own) or estimate

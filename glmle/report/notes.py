@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glmle.arrays import Array
 from glmle.inference.fit import Fit, Specification
 from glmle.optimize.estimate import Estimate
 from glmle.report.absorbed import absorbed_notes
@@ -80,6 +81,8 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
         notes.append(note)
     if lower := [f"{gap / fit.dispersion:.4g}" for gap in estimate.rivals if gap > 0]:
         notes.append(f"The search also met local maxima, lower in log-likelihood by {listed(lower)}.")
+    if estimate.inner_maximum is not None:
+        notes.append(_inner_maximum_note(spec, estimate.params, estimate.inner_maximum))
     if -np.inf in estimate.rivals:
         notes.append(
             "This is the highest finite maximum. The likelihood is unbounded where some rows are fitted exactly."
@@ -105,6 +108,12 @@ def fit_notes(fit: Fit, response: str) -> list[str]:
         note = f"This is the best of {estimate.surface[1].size:,} grid points"
         notes.append(note + ("." if estimate.converged else ", and not the maximum."))
     return notes
+
+
+def _inner_maximum_note(spec: Specification, params: Array, inner: Array) -> str:
+    own = [j for j in range(spec.equations[0].positions.stop) if np.isfinite(params[j])]
+    values = [f"rho = {np.tanh(inner[-1]):.4g}", *(f"{spec.names[j]} = {inner[j]:.4g}" for j in own)]
+    return f"The highest inside -1 < rho < 1, which a program with no search may report, has {listed(values)}."
 
 
 def _group_notes(fit: Fit) -> list[str]:

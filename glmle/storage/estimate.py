@@ -58,6 +58,7 @@ def describe_fit(fit: Fit, *, has_rows: bool) -> dict[str, Any]:
         "limit": limit and {"directions": sparse.csr_array(limit.null), "cone": sparse.csr_array(limit.cone)},
         "edge": None if estimate.edge is None else sparse.csr_array(estimate.edge),
         "other_maxima": [estimate.height - gap for gap in estimate.rivals],
+        **({} if estimate.inner_maximum is None else {"inner_maximum": estimate.inner_maximum}),
         "method": estimate.method,
         "converged": estimate.converged,
         "trace": [{"at": theta, "kernel": value} for theta, value in estimate.path],
@@ -238,6 +239,7 @@ def read_fit(saved: dict[str, Any], spec: Specification) -> Fit:
         weights_at=saved["weights_at"],
         surface=grid and (grid["axes"], grid["kernels"]),
         rivals=[saved["kernel"] + (saved["penalty"] or 0.0) - each for each in saved.get("other_maxima", ())],
+        inner_maximum=saved.get("inner_maximum"),
     )
     if "information" not in saved:
         estimate.defer(information=partial(_information, spec))

@@ -42,6 +42,7 @@ class Correlated(Distribution):
     takes_exposure = False
     ratio_name = None
     perfect_correlation: float | None = PERFECT
+    advice_at_an_end = ""
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -50,6 +51,7 @@ class Correlated(Distribution):
     @property
     def limits(self) -> tuple[DeclaredLimit, ...]:  # type: ignore[override]
         note = "The likelihood is highest where the two errors are perfectly correlated, at rho = {}."
+        note += self.advice_at_an_end
         return tuple(DeclaredLimit(len(self.predictors) - 1, side, note.format(side)) for side in (-1, 1))
 
     @property

@@ -69,6 +69,7 @@ class Selection(Correlated):
 
 class Heckman(Selection):
     predictors = ("mean", "select", "log_scale", "atanh_rho")
+    advice_at_an_end = " Chance can do that in a small sample; method='two_step' then still has standard errors."
 
     def first_derivatives(self, prepared: Any, etas: Etas) -> Derivatives:
         return self.derivatives(prepared, etas, with_hessian=False)
