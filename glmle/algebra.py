@@ -73,6 +73,14 @@ def submatrix(rows: Array, columns: Array) -> tuple[Any, Any]:
     return rows[:, None], columns
 
 
+def orthonormal_combinations(products: Array) -> Array:
+    """Combinations of some vectors that are orthonormal and span them all, as columns, given their inner products."""
+    scale = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
+    strengths, axes = np.linalg.eigh((products + products.T) / 2 / scale / scale[:, None])
+    kept = strengths > 1e-12 * strengths.max(initial=0)
+    return axes[:, kept] / np.sqrt(strengths[kept]) / scale[:, None]
+
+
 class _Arrow:
     """A symmetric matrix with a large diagonal block, which is eliminated first."""
 

@@ -180,9 +180,21 @@ def test_three_factors_are_counted_exactly_or_by_pairs(monkeypatch):
     # What is left is the three-way interaction, less one for the scale.
     assert model.fit().df_resid == model.df_resid == 4 * 4 * 3 - 1
 
-    monkeypatch.setattr("glmle.likelihood.absorbed.links.MOST_COLUMNS", 10)
+    monkeypatch.setattr("glmle.likelihood.absorbed.rank.MOST_COLUMNS", 10)
     assert model.fit().df_resid == 100 - (25 + 15 + 15) - 1
     assert "counted from pairs of factors" in str(model.fit().summary())
+
+
+@pytest.mark.parametrize("third", ["b^t", "c"])
+def test_many_levels_are_counted_exactly_whether_or_not_pairs_explain_the_aliasing(monkeypatch, third):
+    """With c = a + t, a linear trend is aliased too, as age, period and cohort are, and no pair shows that."""
+    data = pd.DataFrame(np.indices((12, 12, 14)).reshape(3, -1).T, columns=["a", "b", "t"]).eval("c = a + t")
+    factors = ["a^b", "a^t", "b^t"] if third == "b^t" else ["a", "t", "c"]
+    dummies = np.hstack([pd.get_dummies(data.groupby(each.split("^")).ngroup()) for each in factors]).astype(float)
+    monkeypatch.setattr("glmle.likelihood.absorbed.rank.MANY_LEVELS", 0)
+    fit = glmle.Poisson.from_formula("I(1 + b % 3) ~ 1 | " + " + ".join(factors), data).fit()
+
+    assert fit.df_resid == len(data) - np.linalg.matrix_rank(dummies.T @ dummies)
 
 
 @pytest.mark.parametrize(

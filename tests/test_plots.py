@@ -149,3 +149,19 @@ def test_a_shared_axis_names_every_measure_on_it(data, ax):
         glmle.Censored.from_formula("time ~ x", data, dist=dist).fit().plot_coefficients(ratios=True, ax=ax)
 
     assert [line.split(",")[0] for line in ax.get_xlabel().splitlines()] == ["Time ratio", "Hazard ratio"]
+
+
+def test_an_odd_column_name_is_shown_without_its_quotes(data):
+    fit = glmle.Normal.from_formula("z ~ `a b` + Q('c d')", {"z": data.z, "a b": data.x, "c d": data.w}).fit()
+    ax = fit.plot_coefficients(rename={"c d": "Weight"})
+
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["a b", "Weight"]
+
+
+def test_a_conditional_logit_is_calibrated_on_its_chances():
+    trips = sm.datasets.modechoice.load_pandas().data
+    fit = glmle.ConditionalLogit.from_formula("choice ~ gc + ttme", trips, groups="individual").fit()
+    is_high = fit.predict() > fit.predict().median()
+
+    points = fit.plot_calibration(bins=2).lines[0].get_xydata()
+    assert_allclose(points, trips.assign(chance=fit.predict()).groupby(is_high)[["chance", "choice"]].mean())

@@ -210,3 +210,9 @@ def test_only_a_precise_small_estimate_has_an_exponent(data):
 
     assert "x 0.000" in lines_of(glmle.table(fit))
     assert f"{precise.params.iloc[1]:.2e}" in str(glmle.table(precise))
+
+
+def test_a_plain_function_has_a_column():
+    fit = glmle.maximize(lambda params: -((params[0] - 3) ** 2) / 8, [0.0])
+
+    assert "3.000" in (text := glmle.table([fit]).as_text()) and "(2.000)" in text

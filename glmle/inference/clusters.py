@@ -42,7 +42,9 @@ def _cluster_scores(fit: Fit) -> Callable[[Rows, Array, int, Callable[[Array], A
             def of_blocks(blocks: list[Rows]) -> list[Array]:
                 return add_up([totals(block, codes[rows.where(block)], count)] for block in blocks)
 
-            return [reduce(add_up(thread_map(of_blocks, [rows.blocks[::2], rows.blocks[1::2]][: len(rows.blocks)]))[0])]
+            halves = [half for half in (rows.blocks[::2], rows.blocks[1::2]) if half]
+            (sums,) = add_up(thread_map(of_blocks, halves))
+            return [reduce(sums)]
         # A table of all the clusters would not stay in cache, so the rows are brought together cluster by cluster.
         order = None
         if (codes[1:] < codes[:-1]).any():

@@ -16,7 +16,7 @@ from glmle.errors import DataError
 from glmle.inference.absorbed.sweep import effects_variance, swept
 from glmle.inference.chances import fitted_chances
 from glmle.inference.fit import Fit
-from glmle.inference.information import at_fitted_rows, information_of, leverage, unit_scores
+from glmle.inference.information import at_fitted_rows, information_of, leverage, row_quadratics, unit_scores
 from glmle.likelihood import pairs
 from glmle.likelihood.forms import near_limit
 
@@ -79,18 +79,19 @@ class Influence:
     def hat_matrix_diag(self) -> Any:
         return self._leverage.to_numpy()
 
-    def _over_room(self, values: Any, power: float) -> Any:
+    def _inflated(self, values: Any, power: float) -> Any:
+        """Divided by a power of 1 less the leverage."""
         room = 1 - self.hat_matrix_diag
         with np.errstate(all="ignore"):
             return np.where(room > 1e-10, values.to_numpy() / room**power, np.nan)
 
     @property
     def resid_studentized(self) -> Any:
-        return self._over_room(residuals(self._fit, "pearson") / np.sqrt(self._fit.dispersion), 0.5)
+        return self._inflated(residuals(self._fit, "pearson") / np.sqrt(self._fit.dispersion), 0.5)
 
     @property
     def resid_deviance_studentized(self) -> Any:
-        return self._over_room(residuals(self._fit, "deviance") / np.sqrt(self._fit.dispersion), 0.5)
+        return self._inflated(residuals(self._fit, "deviance") / np.sqrt(self._fit.dispersion), 0.5)
 
     @property
     def cooks_distance(self) -> tuple[Any, Any]:
@@ -105,11 +106,10 @@ class Influence:
 
         def displacement(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
             u = scores(rows, blocks, etas)
-            return u[0] ** 2 * effects_variance(fit, rows) + sum(
-                (1 + (a != b)) * u[a] * u[b] * coordinates.quadratic(blocks, solver, a, b) for a, b in pairs(len(u))
-            )
+            products = [u[a] * u[b] for a, b in pairs(len(u))]
+            return products[0] * effects_variance(fit, rows) + row_quadratics(coordinates, blocks, solver, products)
 
-        return self._over_room(fit.row_wise(displacement) / (fit.dispersion * fit.estimate.rank), 2)
+        return self._inflated(fit.row_wise(displacement) / (fit.dispersion * fit.estimate.rank), 2)
 
     def summary_frame(self) -> pd.DataFrame:
         """One row for each fitted row: ``hat_diag``, ``cooks_d`` and, where it is defined, ``standard_resid``."""

@@ -18,6 +18,7 @@ from glmle.design.rows import Rows, Sample
 from glmle.errors import DataError
 from glmle.inference.fit import Fit, Specification
 from glmle.likelihood import Likelihood, Problem, row_derivatives
+from glmle.likelihood.problem import rows_of
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.infinite import informative
 from glmle.runs import GROUP, REPEATS
@@ -48,12 +49,12 @@ class Groups:
                 f"and stratum. That fails in {part.reading.table.name_rows(split)}."
             )
         problem = self._problem(part)
-        rows = _rows_of(informative(problem, estimate) if self.distribution.is_conditional else problem)
+        rows = rows_of(informative(problem, estimate) if self.distribution.is_conditional else problem)
         return rows, (groups if clusters is None else clusters)[rows.response[POSITION]]
 
     def totals(self, part: Part, function: Callable[[Rows], PerRow]) -> Array:
         """The sums of a row-wise result, for each group in the order of their first rows."""
-        rows = _rows_of(self._problem(part))
+        rows = rows_of(self._problem(part))
         values = rows.join(function)
         totals = np.zeros((len(group_codes(part.reading, self.keys)[1]), *values.shape[1:]))
         totals[rows.response[GROUP][rows.runs.starts]] = np.add.reduceat(values, rows.runs.starts)
@@ -63,17 +64,13 @@ class Groups:
         """`function(prepared, etas)` for each row; `blank` for one that the likelihood leaves out."""
         found = np.full((part.rows.size, *np.shape(blank)), blank)
         likelihood = Likelihood(informative(self._problem(part), estimate), estimate.coordinates)
-        if (rows := _rows_of(likelihood.problem)).size:
+        if (rows := rows_of(likelihood.problem)).size:
             prepare = self.distribution.prepare
             of_block = likelihood.on_blocks(
                 estimate.theta, lambda rows, _, etas: function(rows.prepared(prepare), etas)
             )
             found[rows.response[POSITION]] = rows.join(of_block)
         return found
-
-
-def _rows_of(problem: Problem) -> Rows:
-    return problem.sample.parts.collect(lambda rows: rows)[0]
 
 
 def group_squares(likelihood: Likelihood, theta: Array, weight_power: int) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
+from glmle.distributions.rowwise import is_zero
 from glmle.errors import DataError
 from glmle.inference.absorbed.sweep import effects_variance, swept
 from glmle.inference.fit import Fit
-from glmle.likelihood import pairs, row_derivatives
+from glmle.likelihood import Coordinates, pairs, row_derivatives
 from glmle.likelihood.forms import are_certain, near_limit
 
 RowFunction = Callable[[Rows, list[Block], list[PerRow]], PerRow]
@@ -25,14 +26,11 @@ def information_of(fit: Fit, kind: str) -> tuple[Array, str]:
     if estimate.edge is not None and (kind == "observed" or fit.spec.distribution.perfect_correlation is None):
         # A row's expected information is infinite on the edge.
         return estimate.information, "observed information, along the edge"
-    if kind == "observed" and estimate.penalty is not None:
+    is_observed = kind == "observed" or (family is not None and family.is_canonical)
+    if is_observed and estimate.penalty is not None:
         return estimate.information, "information with Firth's penalty"
-    if kind == "observed":
-        return estimate.information, "observed information"
-    if estimate.penalty is not None and family is not None and family.is_canonical:
-        return estimate.information, "information with Firth's penalty"
-    if family is not None and family.is_canonical and estimate.weights_at is None:
-        return estimate.information, "expected information"
+    if kind == "observed" or (is_observed and estimate.weights_at is None):
+        return estimate.information, f"{kind} information"
     theta = estimate.theta if estimate.weights_at is None else estimate.weights_at
     return swept(fit, "expected").likelihood.expected_information(theta), "expected information"
 
@@ -46,6 +44,15 @@ def at_fitted_rows(fit: Fit, function: Callable[[Rows, list[Block], list[PerRow]
         return [np.where(certain, 0.0, each) for each in function(rows, blocks, near_limit(etas))]
 
     return function if fit.estimate.limit is None else guarded
+
+
+def row_quadratics(coordinates: Coordinates, blocks: list[Block], matrix: Array, triangle: Sequence[PerRow]) -> PerRow:
+    """For each row, the sum over pairs of predictors of their entry times their covariance under `matrix`."""
+    return sum(
+        (1 if a == b else 2) * entry * coordinates.quadratic(blocks, matrix, a, b)
+        for (a, b), entry in zip(pairs(len(blocks)), triangle)
+        if not is_zero(entry)
+    )
 
 
 def leverage(fit: Fit) -> RowFunction:
@@ -79,12 +86,9 @@ def leverage(fit: Fit) -> RowFunction:
     solver[np.ix_(own, own)] = inverse(products[np.ix_(own, own)])
 
     def hat(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> PerRow:
-        blocks, each = coordinates.load(rows) if fit.spec.absorbed else blocks, weights(rows, blocks, etas)
-        values = each[0] * effects_variance(fit, rows) + sum(
-            (1 + (a != b)) * weight * coordinates.quadratic(blocks, solver, a, b)
-            for (a, b), weight, counts in zip(pairs(len(blocks)), each, counted)
-            if counts
-        )
+        blocks = coordinates.load(rows) if fit.spec.absorbed else blocks
+        each = [weight if counts else 0.0 for weight, counts in zip(weights(rows, blocks, etas), counted)]
+        values = each[0] * effects_variance(fit, rows) + row_quadratics(coordinates, blocks, solver, each)
         return values if rows.counts is None else values / rows.counts
 
     return hat
@@ -93,11 +97,11 @@ def leverage(fit: Fit) -> RowFunction:
 def unit_scores(fit: Fit) -> RowFunction:
     """The scores in each predictor of one occurrence of each row, with its sampling weight."""
     distribution = fit.spec.distribution
-    stale, coordinates, family = fit.estimate.weights_at, fit.estimate.coordinates, fit.spec.family
+    weights_at, coordinates, family = fit.estimate.weights_at, fit.estimate.coordinates, fit.spec.family
 
     def scores(rows: Rows, blocks: list[Block], etas: list[PerRow]) -> list[PerRow]:
-        if stale is not None and family is not None:
-            (weight,) = family.information(rows.response, coordinates.etas(rows, blocks, stale))
+        if weights_at is not None and family is not None:
+            (weight,) = family.information(rows.response, coordinates.etas(rows, blocks, weights_at))
             each = [weight * family.residual("working", rows.response, etas)]
         else:
             each = list(row_derivatives(distribution, rows, etas).score)

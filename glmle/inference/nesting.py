@@ -87,8 +87,9 @@ def law_is_on_edge(small: Specification, large: Specification) -> bool:
     inner, outer = small.distribution, large.distribution
     place = outer.nests(inner.name)
     if place is None and not (inner.is_opaque or outer.is_opaque):
-        # Grouped fits have no Vuong test, and a conditional likelihood's AIC compares with no other kind.
-        advice = "" if small.is_grouped or large.is_grouped else "; use glmle.vuong, or compare their AIC"
+        # A quasi family has no likelihood, and a conditional one compares with no other kind.
+        can_compare = not any(spec.is_grouped or (spec.family and spec.family.quasi) for spec in (small, large))
+        advice = "; use glmle.vuong, or compare their AIC" if can_compare else ""
         raise DataError(f"The {inner.name} model is not nested in the {outer.name} model{advice}.")
     vanished = [each.predictor for each in outer.limits if outer.predictors[each.predictor] not in inner.predictors]
     for equation in large.equations if place == "edge" else ():

@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.polynomial import hermite_e
 from scipy import special
 
+from glmle.algebra import orthonormal_combinations
 from glmle.arrays import Array, PerRow
 from glmle.design.dataset import Part
 from glmle.design.matrix import Block, Design
@@ -97,10 +98,8 @@ def _with_limits(spec: Specification, estimate: Estimate, wider: Specification |
 
 def _quadratic_form(score: Array, information: Array) -> tuple[float, int]:
     """The score's square in the information's metric, and the information's rank."""
-    scale = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1.0))
-    strengths, directions = np.linalg.eigh(information / scale / scale[:, None])
-    kept = strengths > 1e-11
-    return float((((score / scale) @ directions[:, kept]) ** 2 / strengths[kept]).sum()), int(kept.sum())
+    standardised = score @ orthonormal_combinations(information)
+    return float(standardised @ standardised), len(standardised)
 
 
 def _test(

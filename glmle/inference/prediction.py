@@ -104,7 +104,7 @@ class Quantity:
         if self.predictor is not None:
             return at.value - margin, at.value + margin
         own = self.distribution.quantity_interval(self.which, etas, at, margin)
-        return own or interval_within(at.value, margin, *self.distribution.quantity_range(self.which, setting))
+        return own or interval_within(at.value, margin, *self.range(setting))
 
 
 def _are_moved(etas: Etas, finite: Etas) -> PerRow:
@@ -112,7 +112,7 @@ def _are_moved(etas: Etas, finite: Etas) -> PerRow:
 
 
 def _without_traces(at: Derivatives, rows: PerRow = True) -> Derivatives:
-    """What a stand-in leaves of a slope would make the prediction seem to depend on an infinite estimate."""
+    """With 0 for the tiny slopes at a finite stand-in, by which it would seem to depend on an infinite estimate."""
     return entrywise(lambda entry: entry if is_zero(entry) else entry * ~(rows & (np.abs(entry) <= TRACE)), at)
 
 
@@ -272,14 +272,13 @@ def for_rows(
         return pd.DataFrame(values, index=index.view(), columns=_headings(columns, wanted), copy=False)
 
     if fitted:
-        parts = (
-            dataset.parts if dataset.in_memory else dataset.parts_with(_columns_named(dataset.source.columns, given))
-        )
-        return parts.rowwise(
-            lambda part: labelled(
-                fitted_part(recipe, known_part(recipe, part), wanted[0], given), part.reading.table.index
-            )
-        )
+
+        def of_part(part: Part) -> Any:
+            return labelled(fitted_part(recipe, known_part(recipe, part), wanted[0], given), part.reading.table.index)
+
+        if dataset.in_memory:
+            return dataset.parts.rowwise(of_part)
+        return dataset.parts_with(_columns_named(dataset.source.columns, given)).rowwise(of_part)
     if library_of(new) == "dask":
         tables = dask_tables(new, [*recipe.columns, *_columns_named(new.columns, given)])
     else:
@@ -292,9 +291,9 @@ def for_rows(
 
 def _headings(columns: list[str], wanted: list[Quantity]) -> Any:
     levels = [quantity.label for quantity in wanted]
-    return (
-        columns if len(wanted) == 1 else levels if len(columns) == 1 else pd.MultiIndex.from_product([columns, levels])
-    )
+    if len(wanted) == 1:
+        return columns
+    return levels if len(columns) == 1 else pd.MultiIndex.from_product([columns, levels])
 
 
 def predict(fit: Fit, new: Any, which: str, given: Mapping[str, Any]) -> Any:

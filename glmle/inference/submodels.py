@@ -16,8 +16,8 @@ from glmle.inference.fit import Fit, Specification
 from glmle.inference.grouped import group_squares
 from glmle.inference.nesting import embedded, smaller_rows
 from glmle.likelihood import Likelihood, pairs, row_derivatives
-from glmle.likelihood.absorbed.panel import rows_of, with_rows
 from glmle.likelihood.forms import are_certain, near_limit
+from glmle.likelihood.problem import rows_of, with_rows
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.infinite import informative
 from glmle.parallel import one_blas_thread

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
-from glmle.arrays import Array, PerRow
+from glmle.arrays import PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.distributions.rowwise import is_zero
@@ -16,7 +17,8 @@ from glmle.inference.absorbed.functions import spanning, swept_for, with_functio
 from glmle.inference.absorbed.sweep import effects_variance, has_row_variances
 from glmle.inference.covariance import MODEL_BASED, Covariance
 from glmle.inference.fit import Fit
-from glmle.likelihood import Coordinates, pairs
+from glmle.inference.information import row_quadratics
+from glmle.likelihood import Coordinates
 from glmle.optimize.absorbed.limit import moves_rows
 
 # From some rows, their loaded designs and the function's slope in each predictor.
@@ -34,17 +36,12 @@ def row_variances(fit: Fit, own: str, covariance: Covariance) -> RowVariances:
 def _through_coordinates(
     coordinates: Coordinates, covariance: Covariance, blocks: list[Block], slopes: Sequence[PerRow]
 ) -> PerRow:
-    def variance_under(matrix: Array) -> PerRow:
-        return sum(
-            (1 if a == b else 2) * slopes[a] * slopes[b] * coordinates.quadratic(blocks, matrix, a, b)
-            for a, b in pairs(len(blocks))
-            if not (is_zero(slopes[a]) or is_zero(slopes[b]))
-        )
-
-    variance = variance_under(covariance.matrix)
+    products = [0.0 if is_zero(a) or is_zero(b) else a * b for a, b in combinations_with_replacement(slopes, 2)]
+    variance = row_quadratics(coordinates, blocks, covariance.matrix, products)
     if covariance.noise is None:
         return variance
-    return np.where(variance < variance_under(np.diag(covariance.noise)), np.nan, variance)
+    noise = row_quadratics(coordinates, blocks, np.diag(covariance.noise), products)
+    return np.where(variance < noise, np.nan, variance)
 
 
 def _with_effects(

@@ -11,6 +11,7 @@ from glmle.algebra import consecutive
 from glmle.arrays import Array, PerRow
 from glmle.design.basis import Basis, ColumnPlan, find_basis
 from glmle.design.grouped import less_reference
+from glmle.design.partitions import Partitions
 from glmle.design.rows import Rows, Sample
 from glmle.distributions.base import Distribution
 from glmle.errors import DataError
@@ -83,6 +84,16 @@ class Problem:
                 basis = find_basis(self.sample, predictors, plan, fixed_within(fixed, part), weigh)
             bases += [basis] * len(predictors)
         return Coordinates(bases, distribution.owners)
+
+
+def rows_of(problem: Problem) -> Rows:
+    """All the rows of a problem that is in memory."""
+    (rows,) = problem.sample.parts.collect(lambda rows: rows)
+    return rows
+
+
+def with_rows(problem: Problem, rows: Rows) -> Problem:
+    return problem.on(Sample(Partitions([rows]), rows.size, problem.sample.mean_weight))
 
 
 def fixed_within(fixed: Mapping[int, float], part: slice) -> dict[int, float]:

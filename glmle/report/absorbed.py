@@ -9,7 +9,7 @@ import numpy as np
 from glmle.algebra import consecutive
 from glmle.inference.absorbed.bias import BIAS_CORRECTED, why_not_corrected
 from glmle.inference.fit import Fit
-from glmle.likelihood.absorbed.links import is_rank_exact
+from glmle.likelihood.absorbed.rank import is_rank_exact
 
 
 def absorbed_notes(fit: Fit) -> list[str]:

@@ -13,6 +13,7 @@ from glmle.errors import DataError
 from glmle.inference.fit import Fit
 from glmle.inference.profile import Profile
 from glmle.report import drawing
+from glmle.report.text_table import unquoted
 
 
 def _span(fit: Fit, position: int, reach: float, count: int, include: Any = ()) -> Array:
@@ -62,7 +63,7 @@ def loglike(fit: Fit, position: int, values: Any, ax: Any, label: Any, color: An
     else:
         values = _span(fit, position, 4, 101) if values is None else np.asarray(values, dtype=float)
         heights = _slice(fit, [position], values[:, None])
-    ax = drawing.axes(ax, fit.spec.names[position], "Log-likelihood")
+    ax = drawing.axes(ax, unquoted(fit.spec.names[position]), "Log-likelihood")
     ax.plot(values, heights, label=drawing.series_label(label), color=color)
     _mark(ax, fit.estimate.params[position], _top(fit))
     return ax
@@ -72,7 +73,7 @@ def contour(fit: Fit, positions: Sequence[int], path: Array, ax: Any) -> Any:
     path = path[np.isfinite(path).all(axis=1)]
     x, y = (_span(fit, j, 4, 41, path[:, k]) for k, j in enumerate(positions))
     heights = _slice(fit, positions, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).reshape(len(y), len(x))
-    ax = drawing.axes(ax, *(fit.spec.names[j] for j in positions))
+    ax = drawing.axes(ax, *(unquoted(fit.spec.names[j]) for j in positions))
     drops = np.geomspace(0.5, max(np.nanquantile(_top(fit) - heights, 0.85), 2), 8)
     lines = ax.contour(x, y, heights, _top(fit) - drops[::-1], colors="0.5", linewidths=0.8, linestyles="solid")
     ax.clabel(lines, fmt="%.1f", fontsize=7)
@@ -90,7 +91,7 @@ def profile(fit: Fit, position: int, alpha: float, ax: Any, label: Any, color: A
     margins = np.where(np.isfinite(ends), 0.2, 2.0) * (np.ptp(anchors) or 20 * curve.error)
     values = np.linspace(min(anchors) - margins[0], max(anchors) + margins[1], 41)
     drops = np.array([curve.drop(value) for value in values])
-    ax = drawing.axes(ax, fit.spec.names[position], "Profile log-likelihood")
+    ax = drawing.axes(ax, unquoted(fit.spec.names[position]), "Profile log-likelihood")
     heights = _top(fit) - np.where(np.isfinite(drops), drops, np.nan)
     (line,) = ax.plot(values, heights, label=drawing.series_label(label), color=color)
     ax.axhline(_top(fit) - special.chdtri(1, alpha) / 2, color="0.6", linestyle="--", linewidth=0.8)

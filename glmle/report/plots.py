@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from glmle.inference.contrasts import value_text
 from glmle.inference.fit import Fit
 from glmle.inference.wald import check_alpha
 from glmle.report import drawing
+from glmle.report.text_table import unquoted
 
 MOST_POINTS = 20_000
 MOST_BARS = 60
@@ -50,6 +52,13 @@ def split(fit: Fit, what: str, by: Any, label: Any, color: Any) -> list[Series]:
             Series(scenarios.some_rows(part, rows), rows, group, drawing.series_label(label, group), own_color)
         )
     return series
+
+
+def parameter_labels(names: Sequence[str], rename: Mapping[str, str]) -> list[str]:
+    """Without a formula's quotes, unless they are all that tells two names apart."""
+    plain = list(map(unquoted, names))
+    plain = plain if len(set(plain)) == len(set(names)) else list(names)
+    return [rename.get(name, rename.get(own, own)) for name, own in zip(names, plain)]
 
 
 def coefficients(estimates: pd.DataFrame, alpha: float, ratio: str | None, ax: Any, label: Any, color: Any) -> Any:
@@ -116,7 +125,7 @@ def calibration(fit: Fit, series: list[Series], predict: Any, outcome: Any, bins
     """A response with several levels has a series for each, unless `outcome` picks one."""
     check_alpha(alpha)
     levels = fit.spec.distribution.outcomes
-    if _mean_range(fit, series) != (0, 1):
+    if _mean_range(fit, series) != (0, 1) and not fit.spec.distribution.is_conditional:
         raise DataError("plot_calibration is for models of a binary response, a proportion, or a choice of levels.")
     if not isinstance(bins, int | np.integer) or bins < 1:
         raise DataError(f"bins must be a positive whole number, not {bins!r}.")

@@ -11,8 +11,8 @@ import numpy as np
 from glmle.arrays import as_list
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference.wald import check_alpha, respelt
-from glmle.report.table_columns import STATISTICS, Column, Entry, unquoted
-from glmle.report.text_table import TextTable, number
+from glmle.report.table_columns import STATISTICS, Column, Entry
+from glmle.report.text_table import TextTable, number, unquoted
 
 STARS = (0.1, 0.05, 0.01)
 USUAL_STATISTICS = ("model", "response", "absorbed", "nobs", "ngroups", "censoring", "llf", "aic", "covariance")

@@ -18,16 +18,11 @@ from glmle.report.plots import Series
 
 POINTS = 120
 
+# From the gradients of some estimates to half the widths of their intervals.
+HalfWidths = Callable[[Array], Array]
 
-def survival(
-    fit: Fit,
-    errors_of: Callable[[Array], Array],
-    critical: float,
-    series: list[Series],
-    until: Any,
-    observed: bool,
-    ax: Any,
-) -> Any:
+
+def survival(fit: Fit, half_widths: HalfWidths, series: list[Series], until: Any, observed: bool, ax: Any) -> Any:
     for each in series:
         times, last = _times(fit, each.part.rows, until)
         ax = _axes(fit, ax, "Survival")
@@ -41,21 +36,13 @@ def survival(
             heights = np.concatenate([[1], heights])
             steps = [times[0], *at, last], [*heights, heights[-1]]
             color = _observed(ax, *steps, color, drawing.series_label(each.group, "Kaplan-Meier"))
-        ends = interval_within(fitted, critical * fitted * errors_of(lines[:, 1:]), 0.0, 1.0)
+        ends = interval_within(fitted, fitted * half_widths(lines[:, 1:]), 0.0, 1.0)
         _fitted(ax, times, last, fitted, ends, color, each.label)
     ax.set_ylim(0, 1.02)
     return _finished(ax, until)
 
 
-def hazard(
-    fit: Fit,
-    errors_of: Callable[[Array], Array],
-    critical: float,
-    series: list[Series],
-    until: Any,
-    observed: bool,
-    ax: Any,
-) -> Any:
+def hazard(fit: Fit, half_widths: HalfWidths, series: list[Series], until: Any, observed: bool, ax: Any) -> Any:
     for each in series:
         times, last = _times(fit, each.part.rows, until)
         ax, color = _axes(fit, ax, "Hazard"), each.color
@@ -66,7 +53,7 @@ def hazard(
             )
         # At the very start a hazard may be infinite.
         lines = curves.hazard(fit, curves.representative(fit, each.part), times[1:])
-        ends = interval_within(lines[:, 0], critical * errors_of(lines[:, 1:]), 0.0, np.inf)
+        ends = interval_within(lines[:, 0], half_widths(lines[:, 1:]), 0.0, np.inf)
         _fitted(ax, times[1:], last, lines[:, 0], ends, color, each.label)
     ax.set_ylim(0, None, auto=None)
     return _finished(ax, until)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,9 +10,10 @@ import pandas as pd
 
 from glmle.errors import DataError
 from glmle.inference.absorbed.bias import BIAS_CORRECTED
+from glmle.inference.fit import Specification
 from glmle.report.margins import Margins
 from glmle.report.notes import censoring_counts, listed
-from glmle.report.text_table import number
+from glmle.report.text_table import number, unquoted
 
 # What a table may show of each fit as a whole: the results' attributes, with their labels.
 MEASURES = {
@@ -37,11 +37,6 @@ THEIR_RATIOS = {"Logit": "odds ratio", "MNLogit": "relative risk ratio", "PHReg"
 THEIR_RATIOS |= dict.fromkeys(["Log", "Poisson", "NegativeBinomial", "NegativeBinomialP"], "ratio of means")
 ROLES = ("location", "spread", "ancillary")
 NUMBERS = ["estimate", "se", "pvalue", "lower", "upper"]
-
-
-def unquoted(name: str) -> str:
-    """Without the backticks or the Q() that a formula needs around an odd column name."""
-    return re.sub(r"""`([^`]+)`|\bQ\((['"])(.+?)\2\)""", lambda match: match[1] or match[3], name)
 
 
 class Entry(NamedTuple):
@@ -93,18 +88,23 @@ class Column:
             return _of_statsmodels(shown, ratios, alpha)
         raise DataError(f"table takes glmle's fits and margins, and statsmodels' fits, not a {type(shown).__name__}.")
 
+    @property
+    def spec(self) -> Specification | None:
+        """None for statsmodels' fits and for a plain function's."""
+        fit = getattr(self.results, "_fit", None)
+        return None if fit is None or fit.spec.function else fit.spec
+
     def statistic(self, key: str, digits: int) -> dict[str, str]:
         """The labels and texts of one of `STATISTICS`; none if the fit has no such thing."""
         results, ours = self.results, hasattr(self.results, "_fit")
-        has_rows = not ours or results._fit.spec.function is None
         if key == "model":
             return {"Model": results.model.title if ours else type(results.model).__name__}
         if key == "covariance":
             return {"Covariance": self.covariance.removesuffix(" information")}
         if key == "response":
-            return {"Response": self.response} if has_rows else {}
+            return {"Response": self.response} if self.spec or not ours else {}
         if key == "absorbed":
-            return _group_effects(results._fit.spec) if ours and has_rows else {}
+            return _group_effects(self.spec) if self.spec else {}
         if key == "censoring":
             return {kind: str(count) for kind, count in censoring_counts(results._fit).items()} if ours else {}
         try:
@@ -127,19 +127,18 @@ class Column:
 
     @property
     def has_sampling_weights(self) -> bool:
-        return hasattr(self.results, "_fit") and self.results._fit.spec.dataset.has_sampling_weights
+        return self.spec is not None and self.spec.dataset.has_sampling_weights
 
     @property
     def coding(self) -> str:
         """How the response's labels are read, where its name does not say."""
-        fit = getattr(self.results, "_fit", None)
-        if fit is None or fit.spec.function:
+        if (spec := self.spec) is None:
             return ""
         # Where each level but one has an equation, that one is the reference.
-        others = {str(level) for level in fit.spec.distribution.outcomes} - {each.name for each in fit.spec.equations}
+        others = {str(level) for level in spec.distribution.outcomes} - {each.name for each in spec.equations}
         if len(others) == 1:
             return f"(against {others.pop()})"
-        success = fit.spec.dataset.outcome.decisions().get("success")
+        success = spec.dataset.outcome.decisions().get("success")
         return "" if success in (None, 1) else f"= {success}"
 
     @property
@@ -148,7 +147,7 @@ class Column:
         return f"{names if isinstance(names, str) else ', '.join(map(str, names))} {self.coding}".strip()
 
 
-def _group_effects(spec: Any) -> dict[str, str]:
+def _group_effects(spec: Specification) -> dict[str, str]:
     """How the model allows for each factor that has no coefficients."""
     if not spec.is_grouped:
         return {f"{factor.name} effects": "Yes" for factor in spec.absorbed}

@@ -56,6 +56,11 @@ def _csv_lines(rows: Iterable[Iterable[str]]) -> str:
     return text.getvalue()
 
 
+def unquoted(name: str) -> str:
+    """Without the backticks or the Q() that a formula needs around an odd column name."""
+    return re.sub(r"""`([^`]+)`|\bQ\((['"])(.+?)\2\)""", lambda match: match[1] or match[3], name)
+
+
 def number(value: float, digits: int = 4) -> str:
     """Fixed decimals, unless those would hide a number's size."""
     if np.isfinite(value) and value and not 10.0**-digits <= abs(value) < 1e7:

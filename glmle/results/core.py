@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -81,9 +81,10 @@ class Estimates:
         """Gradients in the parameters and any absorbed effects, as the contrasts of an uncertainty."""
         return for_gradients(self._fit, self.model._information, self._uncertainty, gradients)
 
-    def _errors_of(self, gradients: Array) -> Array:
-        uncertainty, contrasts = self._uncertainty_of(gradients)
-        return uncertainty.errors(contrasts)
+    def _half_widths(self, alpha: float) -> Callable[[Array], Array]:
+        """A function from such gradients to half the widths of their Wald intervals."""
+        critical = self._reference.critical(alpha)
+        return lambda gradients: critical * Uncertainty.errors(*self._uncertainty_of(gradients))
 
     def _require_likelihood(self, what: str) -> None:
         require_likelihood(self._fit, self._uncertainty.covariance, what)
@@ -125,7 +126,7 @@ class Estimates:
         if self.method == "two_step":
             return pd.DataFrame({"estimate": two_step.implied(self._fit)}).reindex(columns=columns)
         recipe, distribution = spec.dataset.recipe, spec.distribution
-        constant = [layout.intercept == 0 and len(layout.names) == 1 for layout in recipe.layouts]
+        constant = [spec.equations[owner].is_constant for owner in distribution.owners]
         constant[0] &= not recipe.offsets and not recipe.has("offset")
 
         def natural(params: Array) -> dict[str, Any]:

@@ -156,10 +156,9 @@ class Measures(Estimates):
             return np.nan
         if self.method == "two_step":
             return two_step.implied(self._fit)["sd"]
-        for a, predictor in enumerate(spec.distribution.predictors):
-            if predictor in ("log_scale", "log_shape"):
-                sign, layout = 1 if predictor == "log_scale" else -1, spec.dataset.recipe.layouts[a]
-                if layout.intercept == 0 and len(layout.names) == 1:
-                    return float(np.exp(sign * self._fit.estimate.params[self._position(predictor)]))
-                return self._by_row(np.exp(sign * predict(self._fit, None, predictor, {})))
+        for equation in spec.equations:
+            if sign := {"log_scale": 1, "log_shape": -1}.get(name := spec.distribution.predictors[equation.predictor]):
+                if equation.is_constant:
+                    return float(np.exp(sign * self._fit.estimate.params[equation.positions.start]))
+                return self._by_row(np.exp(sign * predict(self._fit, None, name, {})))
         return self._fit.dispersion

@@ -10,6 +10,7 @@ import numpy as np
 from glmle.arrays import as_list
 from glmle.errors import DataError
 from glmle.inference.effects import MOST_VALUES, Predictions
+from glmle.inference.terms import slopes_of
 from glmle.report import likelihood_plots, plots, survival_plots
 from glmle.results.inference import Inference
 from glmle.results.rowwise import RowWise
@@ -33,15 +34,14 @@ class Plots(Inference, RowWise):
         """
         frame = self.ratios(alpha, kind=None if ratios is True else ratios) if ratios else self.summary_frame(alpha)
         if params is None:
-            equations = [each for each in self._fit.spec.equations if each.role == "location"]
-            params = [j for each in equations for j in np.setdiff1d(np.r_[each.positions], each.constants)]
+            params = slopes_of([each for each in self._fit.spec.equations if each.role == "location"])
             names = [self._names[j] for j in params if self._names[j] in frame.index] or list(frame.index)
         else:
             names = [self._names[j] for j in self._positions(params)]
         for name in names:
             if name not in frame.index:
                 raise DataError(f"{name} is not the logarithm of a ratio.")
-        shown = frame.loc[names].rename(index=rename or {})
+        shown = frame.loc[names].set_axis(plots.parameter_labels(names, rename or {}))
         return plots.coefficients(shown, alpha, str(frame.columns.name) if ratios else None, ax, label, color)
 
     def plot_effect(
@@ -141,8 +141,8 @@ class Plots(Inference, RowWise):
         It runs to `until`, and is dashed beyond the data. With `observed`, the Kaplan-Meier curve is under it, if
         the rows are exact or censored on the right.
         """
-        series, critical = plots.split(self._fit, "plot_survival", by, label, color), self._reference.critical(alpha)
-        return survival_plots.survival(self._fit, self._errors_of, critical, series, until, observed, ax)
+        series = plots.split(self._fit, "plot_survival", by, label, color)
+        return survival_plots.survival(self._fit, self._half_widths(alpha), series, until, observed, ax)
 
     def plot_hazard(
         self,
@@ -156,8 +156,8 @@ class Plots(Inference, RowWise):
         color: Any = None,
     ) -> Any:
         """Plot the hazard of `plot_survival`'s curve, over the observed events per time at risk. Returns the Axes."""
-        series, critical = plots.split(self._fit, "plot_hazard", by, label, color), self._reference.critical(alpha)
-        return survival_plots.hazard(self._fit, self._errors_of, critical, series, until, observed, ax)
+        series = plots.split(self._fit, "plot_hazard", by, label, color)
+        return survival_plots.hazard(self._fit, self._half_widths(alpha), series, until, observed, ax)
 
     def plot_loglike(
         self, param: str | int = 0, values: Any = None, ax: Any = None, *, label: Any = None, color: Any = None

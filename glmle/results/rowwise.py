@@ -17,8 +17,8 @@ from glmle.inference.effects import Predictions
 from glmle.inference.limit_intervals import fill_intervals
 from glmle.inference.prediction import predict, predict_with_errors
 from glmle.inference.variances import row_variances
-from glmle.report.estimates import Prediction
 from glmle.report.margins import Heading, Margins
+from glmle.report.prediction import Prediction
 from glmle.results.core import Estimates
 
 

@@ -71,7 +71,7 @@ def with_effects(estimate: Estimate, saved: dict[str, Any], counts: tuple[int, .
     known = object.__new__(Identification)
     known.rank, known.loose, known.is_informed = effects["rank"], effects["undetermined"], effects["informed"]
     known.sets = [[sets.astype(np.intp) for sets in pair] for pair in effects["linked_sets"]]
-    estimate.coordinates = WithEffects(own.bases, own.owners, effects=effects["values"], counts=counts)
+    estimate.coordinates = WithEffects.of(own, effects["values"], counts)
     if estimate.limit is not None:
         limit = effects["limit"]
         direction = limit["direction"] and Direction(**limit["direction"])

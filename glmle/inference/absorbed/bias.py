@@ -58,10 +58,7 @@ def bias_corrected(fit: Fit) -> Fit:
     with one_blas_thread, np.errstate(all="ignore"):
         theta = estimate.theta - _bias(fit)
         held: Any = fit.refit(dict(enumerate(estimate.coordinates.params(theta))))
-        own = estimate.coordinates
-        coordinates = WithEffects(
-            own.bases, own.owners, effects=held.coordinates.effects, counts=held.coordinates.counts
-        )
+        coordinates = WithEffects.of(estimate.coordinates, held.coordinates.effects, held.coordinates.counts)
         path = [*estimate.path, (theta, held.value)]
         moved = replace(
             estimate, coordinates=coordinates, theta=theta, value=held.value, path=path, method=BIAS_CORRECTED

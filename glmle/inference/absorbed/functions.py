@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from glmle.algebra import consecutive
+from glmle.algebra import consecutive, orthonormal_combinations
 from glmle.arrays import Array
 from glmle.design.basis import cancelling_product
 from glmle.errors import DataError
@@ -55,7 +55,7 @@ def with_functions(fit: Fit, own: str, given: Covariance, functions: Array) -> U
     _require_few(*functions.shape)
     with one_blas_thread, np.errstate(all="ignore"):
         directions = old.block.solve(functions.T)
-        directions = directions @ _whitening(functions @ directions)
+        directions = directions @ orthonormal_combinations(functions @ directions)
     count = directions.shape[1]
     coordinates = replace(old, shifts=np.column_stack([old.shifts, -directions]))
     coordinates.transform = np.vstack([np.pad(old.transform, ((0, 0), (0, count))), -functions @ coordinates.shifts])
@@ -76,14 +76,6 @@ def with_functions(fit: Fit, own: str, given: Covariance, functions: Array) -> U
         limit=limit,
     )
     return Uncertainty(wider.estimate, covariance(wider, own, given.kind, stated_options(given)))
-
-
-def _whitening(products: Array) -> Array:
-    """Combinations of some vectors that are orthonormal and span them all, given their inner products."""
-    scale = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
-    strengths, axes = np.linalg.eigh((products + products.T) / 2 / scale / scale[:, None])
-    kept = strengths > 1e-12 * strengths.max(initial=0)
-    return axes[:, kept] / np.sqrt(strengths[kept]) / scale[:, None]
 
 
 def for_gradients(fit: Fit, own: str, uncertainty: Uncertainty, gradients: Array) -> tuple[Uncertainty, Array]:

@@ -16,14 +16,14 @@ from glmle.likelihood import Coordinates, Problem, pairs
 from glmle.likelihood.absorbed.columns import Columns
 from glmle.likelihood.absorbed.coordinates import WithEffects
 from glmle.likelihood.absorbed.joint import JointLikelihood, terms_of
-from glmle.likelihood.absorbed.panel import Panel, Terms, rows_of, with_rows
-from glmle.optimize.absorbed.limit import unrelated_effects
+from glmle.likelihood.absorbed.panel import Panel, Terms, unrelated_effects
+from glmle.likelihood.problem import rows_of, with_rows
 
 
 def with_any_effects(problem: Problem) -> Coordinates:
     """Coordinates for all the columns that are not aliased, with effects that no smaller set of factors can give."""
     own, counts = Columns.of(Panel(problem), {}, careful=True).coordinates({}), problem.columns[0].levels
-    return WithEffects(own.bases, own.owners, effects=unrelated_effects(sum(counts)), counts=counts)
+    return WithEffects.of(own, unrelated_effects(sum(counts)), counts)
 
 
 def _centred_on(problem: Problem, etas: list[PerRow], held: Iterable[int]) -> JointLikelihood:

@@ -50,15 +50,7 @@ def _swept_coordinates(fit: Fit, kind: str) -> Swept:
         panel, plain = Panel(fit.likelihood.problem), Coordinates(old.bases, old.owners)
         *_, information = panel.evaluate(plain, fit.likelihood.on_blocks(fit.estimate.theta, terms))
         shifts = information.effects.solve(information.across)
-    return Swept(
-        old.bases,
-        old.owners,
-        effects=old.effects,
-        counts=old.counts,
-        shifts=shifts,
-        block=information.effects,
-        kind=kind,
-    )
+    return Swept.of(old, old.effects, old.counts, shifts=shifts, block=information.effects, kind=kind)
 
 
 def has_row_variances(fit: Fit) -> bool:

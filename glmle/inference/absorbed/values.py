@@ -12,7 +12,7 @@ from glmle.arrays import Array
 from glmle.design.absorbed import AbsorbedFactor
 from glmle.design.values import sorted_levels
 from glmle.inference.fit import Fit
-from glmle.optimize.absorbed.separation import NOTHING
+from glmle.optimize.absorbed.separation import without_rounding
 
 
 def fixed_effects(fit: Fit) -> dict[str, pd.Series]:
@@ -30,7 +30,7 @@ def fixed_effects(fit: Fit) -> dict[str, pd.Series]:
         table[part] -= references[own]
     values = table[:, 0]
     if limit is not None:
-        values = values + limit.values(np.where(np.abs(table[:, 1:]) > NOTHING, table[:, 1:], 0.0))
+        values = values + limit.values(without_rounding(table[:, 1:]))
         unknown = np.select([limit.priorities > 0, limit.priorities < 0], [np.inf, -np.inf], np.nan)
         values = np.where(estimate.identification.is_informed, values, unknown)
     each = {

@@ -14,9 +14,9 @@ from glmle.arrays import Array
 from glmle.design.basis import RELATIVE_TOLERANCE, ROUNDING, Basis, condition, find_basis, mean_products
 from glmle.design.matrix import Design
 from glmle.design.rows import Rows
-from glmle.likelihood.absorbed.panel import Panel, Terms, by_level, in_rows, rows_of, with_rows
+from glmle.likelihood.absorbed.panel import Panel, Terms, by_level, in_rows
 from glmle.likelihood.coordinates import Coordinates
-from glmle.likelihood.problem import fixed_within
+from glmle.likelihood.problem import fixed_within, rows_of, with_rows
 
 # Columns serve as they stand if the effects and the other columns leave this share of each one's squares.
 AMPLE_SHARE = 1e-4

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,10 @@ class HeldEffects(Coordinates):
 
     effects: Array
     counts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, plain: Coordinates, effects: Array, counts: tuple[int, ...], **more: Any) -> Self:
+        return cls(plain.bases, plain.owners, effects=effects, counts=counts, **more)
 
     def offsets(self, rows: Rows) -> list[PerRow]:
         effects, (own, *later) = in_rows(self.effects, rows.designs[0].levels, self.counts), rows.offsets

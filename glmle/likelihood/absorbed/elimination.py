@@ -40,7 +40,7 @@ class EffectsBlock:
         self.lead = self.counts[0]
         # Each factor's part of a vector of the rest.
         self.parts = dict(enumerate(consecutive(self.counts[1:]), 1))
-        self.turned = {pair: table.T for pair, table in self.tables.items()}
+        self.transposed = {pair: table.T for pair, table in self.tables.items()}
         self.shares = 1 / self.diagonal[: self.lead, None]
 
     @staticmethod
@@ -55,14 +55,14 @@ class EffectsBlock:
 
     def to_rest(self, lead: Array) -> Array:
         """Its transpose, times some columns."""
-        return np.concatenate([lead[:0], *self._products([(self.turned[0, k], lead) for k in self.parts])])
+        return np.concatenate([lead[:0], *self._products([(self.transposed[0, k], lead) for k in self.parts])])
 
     def _within_rest(self, rest: Array) -> Array:
         product = self.diagonal[self.lead :, None] * rest
         for (j, k), table in self.tables.items():
             if j:
                 own, other = self.parts[j], self.parts[k]
-                first, second = self._products([(table, rest[other]), (self.turned[j, k], rest[own])])
+                first, second = self._products([(table, rest[other]), (self.transposed[j, k], rest[own])])
                 product[own] += first
                 product[other] += second
         return product
@@ -80,7 +80,7 @@ class EffectsBlock:
             scaled = sparse.diags_array(self.shares[:, 0]) @ table if sparse.issparse(table) else self.shares * table
             for j in range(1, k + 1):
                 rows = self.parts[j]
-                matrix[rows, columns] -= _dense(self.turned[0, j] @ scaled)
+                matrix[rows, columns] -= _dense(self.transposed[0, j] @ scaled)
                 if j < k:
                     matrix[rows, columns] += _dense(self.tables[j, k])
                     matrix[columns, rows] = matrix[rows, columns].T

@@ -39,10 +39,7 @@ class JointLikelihood:
 
     def given(self, effects: Array) -> Likelihood:
         """The likelihood of the coordinates alone."""
-        own = self.coordinates
-        return Likelihood(
-            self.panel.problem, HeldEffects(own.bases, own.owners, effects=effects, counts=self.panel.counts)
-        )
+        return Likelihood(self.panel.problem, HeldEffects.of(self.coordinates, effects, self.panel.counts))
 
     def point(self, theta: Array, information: Any = None) -> Point:
         distribution, (effects, own) = self.panel.problem.distribution, self.split(theta)

@@ -22,7 +22,7 @@ from glmle.likelihood.absorbed.elimination import EffectsBlock
 from glmle.likelihood.absorbed.information import JointInformation
 from glmle.likelihood.absorbed.tables import Piece, table_of
 from glmle.likelihood.coordinates import Coordinates
-from glmle.likelihood.problem import Problem
+from glmle.likelihood.problem import Problem, rows_of, with_rows
 from glmle.parallel import MOST_THREADS, thread_map
 
 FEWEST_ROWS_FOR_PROGRESS = 100_000
@@ -30,15 +30,6 @@ MOST_ROWS_COPIED = 2_000_000
 
 # For a block of rows: its loaded designs, its total value, and its weighted scores and triangle of information.
 Terms = tuple[list[Block], float, Sequence[PerRow], Sequence[PerRow]]
-
-
-def rows_of(problem: Problem) -> Rows:
-    (rows,) = problem.sample.parts.collect(lambda rows: rows)
-    return rows
-
-
-def with_rows(problem: Problem, rows: Rows) -> Problem:
-    return problem.on(Sample(Partitions([rows]), rows.size, problem.sample.mean_weight))
 
 
 def pooled(problem: Problem) -> Problem:
@@ -60,13 +51,18 @@ def in_rows(effects: Array, levels: Sequence[Array], counts: Sequence[int]) -> A
     return total
 
 
+def unrelated_effects(size: int) -> Array:
+    """Effects with no pattern, so that what holds of them holds of all."""
+    return np.random.default_rng(0).uniform(1, 2, size)
+
+
 def by_level(values: PerRow, levels: Sequence[Array], counts: Sequence[int]) -> Array:
     """The total of a row-wise value in each level."""
     values = for_each_row(values, len(levels[0]))
     return np.concatenate([np.bincount(codes, values, count) for codes, count in zip(levels, counts)])
 
 
-class Picked(Sample):
+class PickedRows(Sample):
     """Some of a model's rows in some order. Very many are gathered anew for each pass, since a copy would be large."""
 
     def __init__(self, whole: Rows, order: Array | None, slices: list[slice], mean_weight: float) -> None:
@@ -114,7 +110,7 @@ class Panel:
         firsts = np.unique(levels[0][[part.start for part in block_slices(len(levels[0]), rows_each)]])
         self.spans = [slice(*ends) for ends in pairwise([*firsts.tolist(), self.counts[0]])]
         slices = [slice(*self.starts[[span.start, span.stop]].tolist()) for span in self.spans]
-        self.sample = Picked(self._whole, self.order, slices, problem.sample.mean_weight)
+        self.sample = PickedRows(self._whole, self.order, slices, problem.sample.mean_weight)
         self.problem = problem.on(self.sample)
         self.progress = Progress() if self.sample.size >= FEWEST_ROWS_FOR_PROGRESS else nullcontext()
 
@@ -144,11 +140,11 @@ class Panel:
             of_rest = [each for codes, size in zip(levels[1:], self.counts[1:]) for each in totals(codes, size)]
             return [value, coordinates.vector(blocks, scores), coordinates.matrix(blocks, triangle), *of_rest]
 
-        def of_strand(strand: int) -> list[Any]:
-            return add_up(map(of_block, range(strand, len(self.spans), MOST_THREADS)))
+        def of_thread(first: int) -> list[Any]:
+            return add_up(map(of_block, range(first, len(self.spans), MOST_THREADS)))
 
         with self.progress:
-            totals = add_up(thread_map(of_strand, range(min(MOST_THREADS, len(self.spans)))))
+            totals = add_up(thread_map(of_thread, range(min(MOST_THREADS, len(self.spans)))))
         value, score[self.size :], own, *of_rest = totals
         for k, whole in enumerate((score, diagonal, across) if of_rest else ()):
             whole[lead : self.size] = np.concatenate(of_rest[k::3])
@@ -202,6 +198,7 @@ def _lead_order(codes: Array, chosen: Array | None) -> Array | None:
     positions = None if chosen is None or chosen.all() else np.flatnonzero(chosen)
     if not (codes[1:] < codes[:-1]).any():
         return None if positions is None else positions.astype(np.uint32)
+    # Sorting each code together with its position is quicker than a stable argsort.
     packed = codes << 32 | np.arange(len(codes)) if positions is None else codes[positions] << 32 | positions
     packed.sort()
     return packed.astype(np.uint32)

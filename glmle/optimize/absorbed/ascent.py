@@ -10,6 +10,7 @@ import numpy as np
 
 from glmle.algebra import solve_definite
 from glmle.arrays import Array
+from glmle.distributions.base import REAL
 from glmle.errors import ConvergenceError, DataError, NoEstimateError
 from glmle.likelihood import Coordinates, Likelihood, Point, Problem
 from glmle.likelihood.absorbed.columns import Columns, is_ample
@@ -79,7 +80,8 @@ class JointSteps(Steps):
 
 def climb(columns: Columns, coordinates: Coordinates, request: Request) -> Estimate:
     """The maximum for a panel's columns, or its limit in a later equation. It raises `Separated` for any other."""
-    joint, errors = JointLikelihood(columns.panel, coordinates), list[Exception]()
+    joint = JointLikelihood(columns.panel, coordinates)
+    errors: list[Exception] = []
     confirm_scale(Likelihood(columns.panel.problem, coordinates))
     starts = _starts(joint, columns, request)
     for theta in starts:
@@ -144,6 +146,7 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
     if not (point := joint.point(start)).is_finite:
         return None
     ascent = Newton(joint, point, steps, drift=drift, tol=request.tol)
+    # Its information has a number for each row, and is not to outlive the first step.
     del point
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
 
@@ -164,9 +167,7 @@ def _conclude(joint: JointLikelihood, start: Array, request: Request) -> Estimat
 
     if is_unbounded(likelihood, path[0][0], theta, arrived):
         raise UnboundedError
-    if distribution.domain != (-np.inf, np.inf) and (
-        ascent.status == "stalled" or nearness(likelihood, theta) < 1e3 * NEAREST
-    ):
+    if distribution.domain != REAL and (ascent.status == "stalled" or nearness(likelihood, theta) < 1e3 * NEAREST):
         raise DataError(
             "The maximum is on the edge of the link's domain, which is not available with absorbed effects. "
             "Use another link, or write the factors as C(g)."
@@ -206,4 +207,4 @@ def in_own_columns(columns: Columns, estimate: Estimate) -> Estimate:
     """With the effects that suit the model's columns, in place of the panel's."""
     old: Any = estimate.coordinates
     effects = old.effects + columns.effects_of(estimate.solution)
-    return replace(estimate, coordinates=WithEffects(old.bases, old.owners, effects=effects, counts=old.counts))
+    return replace(estimate, coordinates=WithEffects.of(old, effects, old.counts))

@@ -13,9 +13,10 @@ from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.likelihood import Problem
 from glmle.likelihood.absorbed.coordinates import WithEffects
-from glmle.likelihood.absorbed.links import effects_rank, linked_sets
-from glmle.likelihood.absorbed.panel import Panel, by_level, in_rows, rows_of
-from glmle.optimize.absorbed.limit import LevelLimit, moves_rows, unrelated_effects
+from glmle.likelihood.absorbed.panel import Panel, by_level, in_rows, unrelated_effects
+from glmle.likelihood.absorbed.rank import effects_rank, linked_sets
+from glmle.likelihood.problem import rows_of
+from glmle.optimize.absorbed.limit import LevelLimit, moves_rows
 from glmle.optimize.absorbed.separation import NOTHING, escapes
 from glmle.optimize.absorbed.witnesses import Witnesses
 from glmle.optimize.estimate import Estimate

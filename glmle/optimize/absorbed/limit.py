@@ -91,10 +91,6 @@ def moves_rows(loose: Array, levels: Sequence[Array], counts: Sequence[int]) -> 
     return np.abs(in_rows(loose, levels, counts)) > UNMOVED
 
 
-def unrelated_effects(size: int) -> Array:
-    return np.random.default_rng(0).uniform(1, 2, size)
-
-
 def cell_keys(levels: Sequence[Array]) -> Array:
     """One number for each combination of levels. Saved fits hold these."""
     keys = np.zeros(len(levels[0]), dtype=np.int64)

@@ -77,9 +77,8 @@ def _hopped(joint: JointLikelihood, effects: Array, theta: Array) -> Array | Non
                 distribution.loglike(prepared, [etas[0] + hop, *etas[1:]]) - distribution.loglike(prepared, etas)
             )
 
-        return by_level(
-            np.concatenate(panel.sample.gather(likelihood.on_blocks(theta, of_block))), levels, panel.counts
-        )
+        by_row = np.concatenate(panel.sample.gather(likelihood.on_blocks(theta, of_block)))
+        return by_level(by_row, levels, panel.counts)
 
     levels, best, hops = panel.levels, np.zeros(panel.size), np.zeros(panel.size)
     for hop in unit * HOPS:

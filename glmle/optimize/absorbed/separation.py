@@ -15,8 +15,9 @@ from glmle.design.matrix import Block, for_each_row
 from glmle.design.rows import Rows
 from glmle.likelihood import Likelihood, Problem
 from glmle.likelihood.absorbed.columns import Columns
-from glmle.likelihood.absorbed.links import unseen_effects
-from glmle.likelihood.absorbed.panel import Panel, in_rows, rows_of
+from glmle.likelihood.absorbed.panel import Panel, in_rows
+from glmle.likelihood.absorbed.rank import unseen_effects
+from glmle.likelihood.problem import rows_of
 from glmle.optimize.limit import distinct_rays
 
 # A row whose log-likelihood is this near its limit may be on its way there.

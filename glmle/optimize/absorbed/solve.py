@@ -11,8 +11,9 @@ from glmle.arrays import Array
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Problem
 from glmle.likelihood.absorbed.columns import Columns
-from glmle.likelihood.absorbed.links import effects_rank
-from glmle.likelihood.absorbed.panel import Panel, rows_of
+from glmle.likelihood.absorbed.panel import Panel
+from glmle.likelihood.absorbed.rank import effects_rank
+from glmle.likelihood.problem import rows_of
 from glmle.optimize.absorbed.ascent import Separated, climb, in_own_columns, is_well_conditioned
 from glmle.optimize.absorbed.estimate import AbsorbedEstimate, Identification
 from glmle.optimize.absorbed.limit import LevelLimit, cell_keys

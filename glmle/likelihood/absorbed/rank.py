@@ -10,11 +10,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from glmle.algebra import consecutive
+from glmle.algebra import consecutive, orthonormal_combinations
 from glmle.arrays import Array
 from glmle.design.values import MOST_COLUMNS
-from glmle.likelihood.absorbed.panel import Panel, rows_of
-from glmle.likelihood.problem import Problem
+from glmle.likelihood.absorbed.panel import Panel, unrelated_effects
+from glmle.likelihood.problem import Problem, rows_of
+
+# With fewer levels than this besides the lead's, their complement is quick to factorise.
+MANY_LEVELS = 500
 
 
 def linked_sets(levels: Sequence[Array], counts: Sequence[int], j: int, k: int) -> tuple[int, Array, Array]:
@@ -36,7 +39,24 @@ def effects_rank(problem: Problem) -> int:
         # Each factor loses one effect for each set that it forms with whichever larger factor gives the most.
         lost = (max(linked_sets(levels, counts, j, k)[0] for j in range(k)) for k in range(1, len(counts)))
         return sum(counts) - sum(lost)
-    return counts[0] + len(Panel(problem).unweighted.independent[0])
+    panel = Panel(problem)
+    if sum(counts[1:]) >= MANY_LEVELS and (aliased := _aliased_by_pairs(panel)) is not None:
+        return sum(counts) - aliased
+    return counts[0] + len(panel.unweighted.independent[0])
+
+
+def _aliased_by_pairs(panel: Panel) -> int | None:
+    """The number of aliased effects, if a few linked sets of pairs of factors account for them all; otherwise None."""
+    # Effects that move no row are determined by their part in the rest.
+    rest = slice(panel.counts[0], None)
+    known = unseen_effects(panel)[rest]
+    if known.shape[1] > known.shape[0] / 3:
+        return None
+    basis = orthonormal_combinations((known.T @ known).toarray())
+    # This has a share of every direction that moves no row.
+    unseen = panel.unseen_part(unrelated_effects(panel.size))[rest]
+    unexplained = unseen - known @ (basis @ (known.T @ unseen @ basis))
+    return basis.shape[1] if np.abs(unexplained).max() < 1e-9 else None
 
 
 def unseen_effects(panel: Panel) -> Any:
