@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from saving import loaded_from, reloaded, saved
 
 import glmle
 
@@ -125,3 +126,127 @@ def test_a_factor_of_python_dates_has_margins(data):
     assert_allclose(
         poisson("y ~ C(day)", data).margins("day").summary_frame()["estimate"], data.groupby("day").y.mean()
     )
+
+
+@pytest.mark.parametrize(
+    "cls, formula, options",
+    [
+        (glmle.Normal, "scale(time) ~ x", {}),
+        (glmle.Logit, "time > median(time) ~ x", {}),
+        (glmle.Ordered, "cut(year, 3) ~ x", {}),
+        (glmle.Normal, "time.rank() ~ x", {}),
+        (glmle.Poisson, "y ~ x + offset(log(w / mean(w)))", {}),
+        (glmle.Poisson, "y ~ x | cut(w, 4)", {}),
+        (glmle.GLM, "time ~ x", {"weights": "1 + (w > median(w))"}),
+        (glmle.Censored, "Surv(time, w > quantile(w, 0.3)) ~ x", {"dist": "weibull"}),
+        (glmle.BivariateProbit, "y > 0 ~ x", {"second": "time > median(time) ~ x"}),
+    ],
+)
+def test_a_loaded_fit_keeps_the_response_and_options_that_it_learnt_from_all_rows(data, cls, formula, options):
+    fit = cls.from_formula(formula, data, subset="(time > 0.2) & (w > 1) & (year > 2000)", **options).fit()
+    loaded, change = reloaded(fit), "~ . + I(x^2)"
+    larger, expected = loaded.update(change), fit.update(change)
+
+    assert_allclose(loaded.add1(change), fit.add1(change), rtol=1e-6)
+    assert_allclose(larger.summary_frame(), expected.summary_frame(), rtol=1e-6)
+    for each in (larger, reloaded(larger)):
+        assert_allclose(each.update("~ . - I(x^2)").params, fit.params, rtol=1e-6)
+
+
+@pytest.mark.parametrize("remove_data", [False, True])
+def test_a_loaded_fit_asks_for_its_subset_with_other_data(data, remove_data):
+    fit = poisson("y ~ x", data, subset="arm == 1")
+    loaded = loaded_from(saved(fit, remove_data=remove_data))
+
+    for each in (loaded, reloaded(loaded), *([] if remove_data else [loaded.update("~ . + I(x^2)")])):
+        with pytest.raises(glmle.DataError, match="had a subset"):
+            each.update(data=data)
+    assert_allclose(loaded.update(data=data, subset="arm == 1").params, fit.params)
+    assert loaded.update(data=data, subset=None).update(data=data).nobs == len(data)
+
+
+def test_a_dot_after_a_new_bar_stands_for_the_default_second_equation(data):
+    fit = glmle.Hurdle.from_formula("y ~ x", data).fit()
+
+    for change, formula in [(". ~ . | . + w", "y ~ x | x + w"), (". ~ . + w | .", "y ~ x + w | x")]:
+        assert_allclose(fit.update(change).params, glmle.Hurdle.from_formula(formula, data).fit().params)
+
+
+def with_stamps(data, zone=None):
+    return data.assign(at=(pd.Timestamp("2020-01-01") + pd.to_timedelta(data.id * 5, unit="h")).dt.tz_localize(zone))
+
+
+@pytest.mark.parametrize("dtype", [None, object, "timestamp[us, tz=America/New_York][pyarrow]"])
+@pytest.mark.parametrize("term", ["at", "as.numeric(format(at, '%H'))", "as.Date(at)"])
+def test_new_dates_are_read_in_the_fitted_zone(data, term, dtype):
+    data = with_stamps(data, "America/New_York")
+    fit = poisson(f"y ~ {term}", data if dtype is None else data.astype({"at": dtype}))
+    stamps, expected = data["at"][:9], fit.predict()[:9]
+
+    for given in (stamps.dt.tz_localize(None), stamps.dt.tz_convert("Asia/Tokyo")):
+        for each in (fit, loaded_from(saved(fit, remove_data=True))):
+            assert_allclose(each.predict({"at": given}), expected)
+        assert_allclose(fit.margins(at={"at": given[0]}).summary_frame().estimate, expected[0])
+    assert_allclose(fit.margins(at={"at": f"{stamps[0]:%Y-%m-%d %H:%M}"}).summary_frame().estimate, expected[0])
+
+
+def test_a_date_that_the_fitted_zone_cannot_place_is_refused(data):
+    with pytest.raises(glmle.DataError, match="has a time zone, but had none"):
+        poisson("y ~ at", with_stamps(data)).predict(with_stamps(data, "Asia/Tokyo"))
+    with pytest.raises(glmle.DataError, match="skip or repeat"):
+        poisson("y ~ at", with_stamps(data, "Europe/Paris")).predict({"at": [pd.Timestamp("2020-03-29 02:30")]})
+
+
+def test_as_date_drops_the_time_of_day(data):
+    data = with_stamps(data)
+    fit, by_day = poisson("y ~ as.Date(at)", data), poisson("y ~ at", data.assign(at=data["at"].dt.floor("D")))
+
+    assert_allclose(fit.params, by_day.params)
+    assert_allclose(fit.get_margeff().margeff, by_day.get_margeff().margeff)
+
+
+def test_a_file_with_no_zones_keeps_the_time_of_day_in_as_date(data):
+    fit = poisson("y ~ as.POSIXct(at)", data := with_stamps(data))
+    restore, (state,) = fit.__reduce__()[:2]
+    (variable,) = state["model"]["variables"].values()
+    del variable["zones"]
+    variable["code"] = "as.Date(at)"
+
+    assert_allclose(restore(state).predict(data), poisson("y ~ at", data).predict())
+
+
+@pytest.mark.parametrize("span", [pd.Timedelta("36h"), np.timedelta64(36, "h"), np.timedelta64(129_600 * 10**9, "ns")])
+def test_one_duration_is_its_days_in_an_option(data, span):
+    data = data.assign(lasted=pd.to_timedelta(data.time, unit="D"))
+    fit = glmle.Censored.from_formula("lasted ~ x", data, dist="weibull", right=span).fit()
+    expected = fit.predict(which="survival", time=1.5)
+
+    assert_allclose(fit.params, fit.update(right=1.5).params)
+    assert_allclose(fit.predict(data, which="survival", time=span), expected)
+    assert_allclose(fit.margins(which="survival", at={"time": [span]}).summary_frame().estimate, expected.mean())
+
+
+def test_over_labels_float32_as_it_is_written(data):
+    fit = poisson("y ~ x", data.assign(dose=(data.arm / 10).astype("float32")))
+
+    assert fit.margins(over="dose").summary_frame().index.tolist() == [0, 0.1]
+
+
+def test_a_column_that_only_an_exposure_reads_has_a_slope_if_it_is_named(data):
+    fit = poisson("y ~ x", data, exposure="w")
+
+    assert_allclose(fit.get_margeff(variables="w").margeff, (fit.predict() / data.w).mean(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("bend", [0, 0.3])
+def test_a_quadratic_in_unix_time_has_its_slope_at_the_mean(data, seed, bend):
+    rng = np.random.default_rng(seed)
+    hours = rng.normal(size=len(data))
+    data = data.assign(since=3600 * hours, y=rng.poisson(np.exp(1 - bend * hours**2)))
+    far, near = (
+        poisson("y ~ u + I(u^2)", data.assign(u=data.since + start)).get_margeff(at="mean") for start in (1.7e9, 0)
+    )
+
+    assert_allclose(far.margeff, near.margeff, atol=0.005 * near.margeff_se.iloc[0])
+    assert_allclose(far.margeff_se, near.margeff_se, rtol=0.005)

@@ -58,6 +58,8 @@ class Dataset:
     extract: Extract | None = None
     # Set if the source is another fit's extract: which rows of the user's data it has.
     drawn_from: Array | None = None
+    # Whether the rows were chosen by a subset that was not saved.
+    lost_subset: bool = False
     # Once the rows are gone, what the user's functions are checked against.
     probes: dict[str, Probe] = field(default_factory=dict)
     # The answer of `terms_across_rows`, once it is known.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmle.design import functions, operands, vocabulary
+from glmle.design import dates, functions, operands, vocabulary
 from glmle.design.functions import KNOWN
 from glmle.design.independence import treats_rows_alone
 from glmle.design.operands import FLOATS, INTEGERS, NUMBERS
@@ -70,6 +70,8 @@ class Expression:
     times: dict[Any, str] = field(default_factory=dict)
     # Whether its values only tell groups of rows apart, so that they may be of any type and number.
     is_label: bool = False
+    # The time zone of each column of dates; "" for one that had none.
+    zones: dict[Any, str] = field(default_factory=dict)
 
     @classmethod
     def column(cls, name: str, label: str | None = None) -> Expression:
@@ -220,6 +222,8 @@ class Expression:
         values = table.values(name)
         if name in self.times and pd.api.types.infer_dtype(values) == "string":
             raise DataError(f"{name} is text, but was a {self.times[name]} in the fitted data. Convert it first.")
+        if name in self.zones:
+            values = dates.in_fitted_zone(values, name, self.zones[name])
         return operands.as_fitted(values, name, self.categories[name]) if name in self.categories else values
 
     def _run(self, table: Table, way: str, learn: bool = False, on_transform: Callable[..., Any] | None = None) -> Any:

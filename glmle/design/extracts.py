@@ -13,7 +13,7 @@ import pandas as pd
 from glmle.design.dataset import Dataset, Extract
 from glmle.design.expression import Expression, Unavailable
 from glmle.design.probes import CHANGED, DATA_TYPES, is_code, made_up_probe, own_code
-from glmle.design.recipe import option_key
+from glmle.design.recipe import is_option, option_key
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values
 from glmle.errors import DataError, suggestion
@@ -67,6 +67,27 @@ def without_rows(dataset: Dataset, options: Iterable[str]) -> Dataset:
     return bare
 
 
+def settled_options(dataset: Dataset, table: Table) -> dict[str, Expression]:
+    """The responses, offsets and options of a saved fit, such that its few rows teach them nothing new.
+
+    Those that only their saved values can give become columns of `table`, which is a copy of its source.
+    """
+    saved, settled = dataset.extract.values if dataset.extract else {}, {}
+    for key in filter(is_option, dataset.recipe.variables):
+        settled[key] = expression = dataset.recipe.variables[key].expression
+        if key in saved and not _gives(expression, table, saved[key]):
+            table.columns[key] = _as_column(saved[key])
+            settled[key] = Expression.column(key, expression.text)
+    return settled
+
+
+def _as_column(values: Values) -> Any:
+    if not isinstance(values, Labels):
+        return values
+    column = pd.Categorical.from_codes(values.codes, values.levels)
+    return column.astype("boolean") if values.is_boolean else column
+
+
 def distrusted(expression: Expression) -> Expression:
     """The expression with each of the user's functions refusing to run."""
     changed = Unavailable(f"a function in it {CHANGED}")
@@ -102,6 +123,7 @@ def _with_expressions(dataset: Dataset, predicting: Collection[str], table: Tabl
         source=None,
         extract=None,
         drawn_from=None,
+        lost_subset=dataset.lost_subset or dataset.recipe.subset is not None,
         probes=dict(dataset.probes),
         across_rows=dataset.terms_across_rows(),
     )

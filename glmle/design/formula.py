@@ -78,8 +78,8 @@ class Formula(NamedTuple):
         right = self.right.text + "".join(f" + {factor} - {factor}" for factor in map(_as_factor, self.removed))
         return f"{self.left} ~ {' | '.join([right, *(part.text for part in self.parts)])}".lstrip()
 
-    def updated(self, change: str) -> Formula:
-        """As R's `update`: a dot in `change` stands for what this formula has in that place."""
+    def updated(self, change: str, absent: str = "1") -> Formula:
+        """As R's `update`: a dot in `change` stands for what this formula has in that place, or else for `absent`."""
         left, sides = _halves(change)
         # One response may be a sum, so it needs brackets where the dot is an operand.
         is_operand = len(left) > 1 and len(self.response) < 2 and not (call_of(left)[0] and self.response)
@@ -87,7 +87,7 @@ class Formula(NamedTuple):
         left = [each for token in left for each in (old_left if token.text == "." else [token])] or old_left
         old = [side.text for side in (self.right, *self.parts)]
         new = [
-            _Expansion(change, tokens, old[k] if k < len(old) else "1", combines=k > 0, is_update=True).side()
+            _Expansion(change, tokens, old[k] if k < len(old) else absent, combines=k > 0, is_update=True).side()
             for k, tokens in enumerate(sides)
         ]
         parts = (*new[1:], *self.parts[len(new) - 1 :])

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from glmle.design.dates import zone_name
 from glmle.design.expression import Expression
 from glmle.design.mistakes import look_at, refuse_comparisons
 from glmle.design.operators import noting_comparisons
@@ -25,7 +26,7 @@ def inspect_columns(recipe: Recipe, tables: Partitions[Table], dask_dtypes: Any)
         # Only the dtypes matter then, and they are not worth a pass.
         table = tables.items[0] if dask_dtypes is None else _without_rows(dask_dtypes)
         for expression in expressions:
-            expression.times = _times(expression, table)
+            expression.times, expression.zones = _times(expression, table)
         return
 
     def look(table: Table) -> list[tuple[Any, ...]]:
@@ -38,7 +39,7 @@ def inspect_columns(recipe: Recipe, tables: Partitions[Table], dask_dtypes: Any)
         ]
 
     for expression, views in zip(expressions, zip(*filter(None, tables.collect(look)))):
-        expression.categories, expression.times, _ = views[0]
+        expression.categories, (expression.times, expression.zones), _ = views[0]
         if any(_listed(categories) != _listed(expression.categories) for categories, _, _ in views[1:]):
             raise DataError(f"{expression.text} reads categories that differ between partitions. Use categorize().")
         if comparisons := [each for *_, found in views for each in found]:
@@ -57,13 +58,15 @@ def _categories(expression: Expression, table: Table) -> dict[Any, Any]:
     return categories
 
 
-def _times(expression: Expression, table: Table) -> dict[Any, str]:
-    """Its `times`, as these rows show them."""
-    times = {}
+def _times(expression: Expression, table: Table) -> tuple[dict[Any, str], dict[Any, str]]:
+    """Its `times` and `zones`, as these rows show them."""
+    times, zones = {}, {}
     for name in () if expression.bare and expression.is_factor else expression.columns:
         if table.column(name).dtype.kind in "mMO" and is_time(values := plain_array(table.column(name))):
             times[name] = "duration" if is_duration(values) else "date"
-    return times
+            if times[name] == "date" and (zone := zone_name(values)) is not None:
+                zones[name] = zone
+    return times, zones
 
 
 def _compared(expression: Expression, table: Table) -> list[tuple[Any, Any]]:

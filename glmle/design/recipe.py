@@ -13,6 +13,7 @@ import pandas as pd
 from glmle.arrays import Array, PerRow
 from glmle.design.absorbed import AbsorbedFactor
 from glmle.design.binding import Labelled, bind
+from glmle.design.dates import duration_in_days
 from glmle.design.expression import Expression
 from glmle.design.layout import LEVEL, Layout
 from glmle.design.matrix import for_each_row
@@ -176,7 +177,7 @@ class Recipe:
 
     def add_option(self, name: str, value: Any, table: Table, scope: Any, role: str = "needed") -> None:
         """A row-wise option: a number, a column name, an expression, an array or a Series."""
-        key = option_key(name)
+        key, value = option_key(name), duration_in_days(value)
         if isinstance(value, int | float | np.number | np.bool_):
             if np.isnan(value) or (role == "needed" and np.isinf(value)):
                 advice = "Write np.inf or -np.inf for no limit." if role == "limit" else "It must be finite."

@@ -236,8 +236,8 @@ def _comparison(operator: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.Cal
     return found if isinstance(operator, ast.In) else _call("_not", found)
 
 
-def _smooth_names(node: ast.AST) -> set[str]:
-    name = _called(node)[1]
+def _smooth_names(node: ast.AST, aliases: dict[str, Any]) -> set[str]:
+    name = aliases.get(name := _called(node)[1], name)
     if name in vocabulary.STEPWISE or (name == "astype" and "float" not in ast.unparse(node).rpartition("astype")[2]):
         return set()
     is_logical = isinstance(getattr(node, "op", None), ast.FloorDiv | ast.BitAnd | ast.BitOr | ast.Invert | ast.Not)
@@ -248,7 +248,7 @@ def _smooth_names(node: ast.AST) -> set[str]:
         # The call has been judged by its name, and the first argument of ifelse is a condition.
         children = children[2:] if name == "ifelse" else [*ast.iter_child_nodes(node.func), *children[1:]]
     own = {node.id} if isinstance(node, ast.Name) else set()
-    return own.union(*map(_smooth_names, children))
+    return own.union(*(_smooth_names(child, aliases) for child in children))
 
 
 def _compile(node: ast.expr) -> CodeType:
@@ -289,7 +289,7 @@ def _analyse(node: ast.expr, aliases: dict[str, Any], paths: tuple[str, ...]) ->
     node, rest, is_factor = _without_factor(node)
     bound = {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
     bound |= {x.arg for x in ast.walk(node) if isinstance(x, ast.arg)}
-    smooth = {aliases.get(identifier, identifier) for identifier in _smooth_names(node)}
+    smooth = {aliases.get(identifier, identifier) for identifier in _smooth_names(node, aliases)}
     subscripted = frozenset(_called(x.value)[1] for x in ast.walk(node) if isinstance(x, ast.Subscript))
     rewriter, of_contrast = _Rewriter(aliases), _Rewriter(aliases)
     node = rewriter.visit(node)

@@ -41,7 +41,7 @@ class Restater:
     def updated(self, change: str) -> Formula:
         if not isinstance(change, str) or "~" not in change:
             raise DataError(f"A change of formula must be text such as '~ . + z', not {change!r}.")
-        return self.formula.updated(change)
+        return self.formula.updated(change, self.model._implied_part())
 
     def updated_options(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """In the formula of a further equation too, a dot stands for what the model has in that place."""

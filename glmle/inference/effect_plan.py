@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.dates import days_of, is_one_time, is_time_column
+from glmle.design.dates import days_of, duration_in_days, is_one_time, is_time_column, zone_name, zone_of
 from glmle.design.matrix import for_each_row
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
@@ -57,7 +57,7 @@ class Effect:
         if self.levels is None and isinstance(value, str):
             raise DataError(f"{self.name.removesuffix('=')} is numeric, so it cannot be set to {value!r}.")
         if self.levels is None:
-            return for_each_row(value, size).astype(float)
+            return for_each_row(duration_in_days(value), size).astype(float)
         return Labels(np.zeros(size, dtype=np.intp), [value])
 
 
@@ -143,7 +143,7 @@ def like_column(column: Any, numbers: Array) -> Any:
     spans = pd.to_timedelta(np.rint(numbers * 86_400e6), unit="us")
     if is_duration(column):
         return plain_array(spans)
-    zone = getattr(column.dtype, "tz", None)
+    zone = zone_name(column) or zone_of(column.dtype)
     dates = pd.Timestamp(0, tz="UTC").as_unit("us") + spans.as_unit("us")
     return plain_array(dates.tz_convert(zone))
 
@@ -156,7 +156,7 @@ def filled(like: Any, value: Any, size: int) -> Any:
         return np.full(size, value)
     lacks_zone = isinstance(like.dtype, pd.DatetimeTZDtype) and is_one_time(value) and pd.Timestamp(value).tz is None
     if lacks_zone or (isinstance(value, str) and is_time_column(like)):
-        value = days_of(value, beside=like)
+        value = days_of(value, beside=like_column(like, np.zeros(1)))
     is_days = isinstance(value, int | float) and is_time(plain_array(like))
     one = like_column(like, np.array([value])) if is_days else plain_array(pd.Series([value]))
     return one[np.zeros(size, dtype=np.intp)]

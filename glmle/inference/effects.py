@@ -107,8 +107,19 @@ class Predictions:
         known = {name: effect for effect in self.effects for name in (effect.name, effect.column) if name}
         if name not in known:
             self._require_unabsorbed(name)
+            if (effect := self._of_options(name)) is not None:
+                return effect
             raise DataError(f"The model has no variable {name!r}.{suggestion(name, known)}")
         return known[name]
+
+    def _of_options(self, name: str) -> Effect | None:
+        """The slope in a numeric column that only offsets or limits read."""
+        effect = Effect(name, name, [])
+        effect.keys = self._readers(effect)
+        expressions = [self.recipe.variables[key].expression for key in effect.keys]
+        if not effect.keys or {*effect.keys} & {*self.recipe.factors} or not self.is_numeric(effect):
+            return None
+        return effect if all(each.bare or name not in each.syntax.stepwise for each in expressions) else None
 
     def reads(self, name: Any) -> bool:
         """Whether the prediction depends on a column or a term of this name."""

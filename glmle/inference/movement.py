@@ -27,7 +27,9 @@ RELATIVE_STEP = 3e-5
 SETTLED, USABLE = 1e-6, 5e-3
 SHORTENING, MOST_SHORTENINGS = 30, 8
 # The changes over one to four equal steps, each divided by so many steps, add up to the exact slope of a quartic.
-QUARTIC_RUNS = (1 / 4, -1 / 3, 3 / 4, -4)
+QUARTIC_RUNS = {1: 1 / 4, 2: -1 / 3, 3: 3 / 4, 4: -4}
+# So do those over two steps to each side, with far less rounding error.
+CENTRED_RUNS = {1: 3 / 2, -1: -3 / 2, 2: -12, -2: 12}
 
 
 @dataclass
@@ -155,7 +157,12 @@ class MovableBlock:
     def _load(self, design: Design) -> Block:
         if self.shares is None:
             return design.load()
-        return Block(1, design.width, design.load().rmatvec(self.shares)[:, None], np.arange(design.width), [])
+        block = design.load()
+        means = block.rmatvec(self.shares)
+        # A variable at its mean makes constant columns, whose last digits a long sum would lose.
+        constant = np.ptp(block.stack, axis=1) == 0
+        means[np.arange(design.width)[block.positions][constant]] = block.stack[constant, 0]
+        return Block(1, design.width, means[:, None], np.arange(design.width), [])
 
     def _predictors(self, designs: list[Block], betas: list[Array], offsets: list[PerRow]) -> list[PerRow]:
         etas = (design.matvec(beta) for design, beta in zip(designs, betas))
@@ -219,10 +226,18 @@ class MovableBlock:
             if not shortenings and (rounding := _rounding(*near)) > max(doubt / 1e3, SETTLED / 100):
                 # The powers of a year all but cancel. Their slope needs longer steps, even if two short ones agree.
                 inward = np.where(x - lowest > highest - x, -width, width)
+                # One row at the means has no others to average its error away, but it has room on both sides.
+                centred = self.shares is not None and np.all(np.minimum(x - lowest, highest - x) > 0.8 * width)
+                runs = CENTRED_RUNS if centred else QUARTIC_RUNS
                 with suppress(DataError):
-                    long, shorter = (self._long_steps(terms, x, inward / parts) for parts in (2.5, 6))
-                    if np.mean(_disagreement(long, shorter)) < min(max(doubt, rounding), USABLE):
+                    long, shorter = (self._long_steps(terms, x, inward / parts, runs) for parts in (2.5, 6))
+                    # There the slope may also be nil, as at a peak, so it is judged beside that of a whole step.
+                    sizes = slopes_of(long[:1]) if centred else None
+                    if np.mean(_disagreement(long, shorter, sizes)) < min(max(doubt, rounding), USABLE):
                         return long
+            if shortenings and any(map(np.any, slopes_of(near))) and _rounding(*near) > USABLE:
+                # Two slopes that are mere rounding error may agree by chance.
+                break
             if least_doubt < USABLE and not doubt < least_doubt / 3:
                 break
             best, least_doubt = near, doubt
@@ -237,11 +252,11 @@ class MovableBlock:
             )
         return best
 
-    def _long_steps(self, terms: MovingTerms, x: Array, steps: Array) -> list[Difference]:
+    def _long_steps(self, terms: MovingTerms, x: Array, steps: Array, runs: Mapping[int, float]) -> list[Difference]:
         here = self.moved(terms, x)
         return [
             Difference(here, self.moved(terms, x + count * steps), self.shown(run * steps))
-            for count, run in enumerate(QUARTIC_RUNS, 1)
+            for count, run in runs.items()
         ]
 
 
@@ -260,6 +275,8 @@ def _rounding(difference: Difference) -> float:
     return sum(error / (slope + 1e-300) for error, slope in zip(errors, slopes))
 
 
-def _disagreement(near: list[Difference], far: list[Difference]) -> PerRow:
-    """How far each row's slopes differ between two steps, as a share of the mean slope."""
-    return sum(np.abs(a - b) / (np.mean(np.abs(a)) + 1e-300) for a, b in zip(slopes_of(near), slopes_of(far)))
+def _disagreement(near: list[Difference], far: list[Difference], sizes: list[PerRow] | None = None) -> PerRow:
+    """How far each row's slopes differ between two steps, as a share of the mean slope, or of `sizes` if greater."""
+    slopes = slopes_of(near)
+    scales = [np.mean(np.maximum(np.abs(a), np.abs(size))) + 1e-300 for a, size in zip(slopes, sizes or slopes)]
+    return sum(np.abs(a - b) / scale for a, b, scale in zip(slopes, slopes_of(far), scales))

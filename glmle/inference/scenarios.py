@@ -28,6 +28,8 @@ def values_to_set(name: str, values: Any) -> list[Any]:
     listed = list(values) if pd.api.types.is_list_like(values) else [values]
     if not listed or any(np.ndim(value) or pd.isna(value) for value in listed):
         raise DataError(f"at= needs a value, or a list of values, for {name}, with none missing.")
+    # NumPy counts a duration among its numbers, in whatever unit it has.
+    listed = [pd.Timedelta(value) if isinstance(value, np.timedelta64) else value for value in listed]
     return list(dict.fromkeys(value.item() if isinstance(value, np.number | np.bool_) else value for value in listed))
 
 
@@ -61,7 +63,16 @@ def bind_over(dataset: Dataset, over: Any, option: str) -> Grouping:
 
 def group_labels(table: Table, over: Grouping) -> pd.DataFrame:
     """A column of labels for each key."""
-    return pd.DataFrame(dict(enumerate(map(plain_array, over.labels(table) if over.keys else []))))
+    return pd.DataFrame(dict(enumerate(map(_as_written, over.labels(table) if over.keys else []))))
+
+
+def _as_written(labels: Any) -> Any:
+    """An array in which the 0.1 of a float32 column is 0.1."""
+    labels = plain_array(labels)
+    if labels.dtype not in (np.float32, np.float16):
+        return labels
+    distinct, codes = np.unique(labels, return_inverse=True)
+    return distinct.astype(str).astype(float)[codes]
 
 
 def group_rows(labels: pd.DataFrame) -> dict[tuple[Any, ...], Array]:

@@ -55,6 +55,8 @@ class Inputs:
     # For a model that restates another: that one's variables, and the terms to lay out in place of some formulas'.
     known: dict[str, Variable] = field(default_factory=dict)
     terms_instead: dict[int, tuple[Term, ...]] = field(default_factory=dict)
+    # If it has only that one's saved rows: its responses, offsets and options, which must not learn from those.
+    settled: dict[str, Expression] = field(default_factory=dict)
     # The terms of the model's own formula, once it is bound.
     own_terms: tuple[Term, ...] = ()
 
@@ -72,15 +74,27 @@ class Inputs:
             return
         if self.partitioned is not None and not isinstance(value, Labelled | Expression) and np.ndim(value):
             raise DataError(f"On a Dask DataFrame, {name}= must be a number, a column, an expression or a Dask Series.")
-        self.recipe.add_option(name, value, self.table, self.scope, role)
+        self.recipe.add_option(name, self._settled(option_key(name), value) or value, self.table, self.scope, role)
 
     def add_variable(self, key: str, text: str | Labelled) -> None:
         if key not in self.recipe.variables:
-            self.recipe.variables[key] = self.known.get(key) or Variable(bind(text, self.table, self.scope))
+            self.recipe.variables[key] = self.known.get(key) or Variable(self._bound(key, text))
+
+    def _bound(self, key: str, text: str | Labelled) -> Expression:
+        return self._settled(key, text) or bind(text, self.table, self.scope)
+
+    def _settled(self, key: str, value: Any) -> Expression | None:
+        """What a saved fit has in this place, if it is written the same. An offset may have changed its place."""
+        if not self.settled or not isinstance(value, str | Labelled | Expression):
+            return None
+        keys = [each for each in self.settled if each == key or (key[:7] == each[:7] == "offset ")]
+        text = value if isinstance(value, str) else value.text
+        return next((self.settled[each] for each in keys if self.settled[each].text == text), None)
 
     def add_label(self, key: str, value: Any, option: str = "groups") -> None:
         """A variable that names each row's group: text, or whatever else a row-wise option may be."""
         if isinstance(value, str):
+            value = self._settled(key, value) or value
             self.recipe.variables[key] = Variable(row_wise_expression(option, value, self.table, self.scope))
         elif not np.ndim(value) and library_of(value) != "dask":
             raise DataError(f"{option}= must be a column, an expression or a label for each row, not {value!r}.")
@@ -149,15 +163,15 @@ class Inputs:
 
     def add_responses(self, texts: Sequence[str | Labelled]) -> None:
         for text in texts:
-            expression = bind(text, self.table, self.scope)
+            expression = self._bound(key := option_key(f"response {len(self.recipe.response)}"), text)
             shape: Any = self.table.column(*expression.columns).shape if expression.bare else ()
             if len(shape) == 2:
                 # As in R, a matrix from cbind() holds the successes and the failures.
                 name = written(*expression.columns)
                 self.add_responses([f"{name}[:, {j}]" for j in range(shape[1])])
             else:
-                self.recipe.response.append(option_key(f"response {len(self.recipe.response)}"))
-                self.recipe.variables[self.recipe.response[-1]] = Variable(expression)
+                self.recipe.response.append(key)
+                self.recipe.variables[key] = Variable(expression)
 
     def add_terms(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
         for term in terms:

@@ -169,6 +169,10 @@ class Regression(RowModel):
         """The options that follow from the formula's terms. Choosing among those terms leaves them as they are."""
         return {}
 
+    def _implied_part(self) -> str:
+        """The terms that stand after a bar if the formula has none."""
+        return "1"
+
     def _required_terms(self) -> list[Term]:
         """The terms of the formula that no choice among them may drop."""
         return []

@@ -11,6 +11,7 @@ from typing import Any
 from glmle.adapter.subclassing import OWN_LIKELIHOOD, own_attributes
 from glmle.design.dataset import ONLY_SAVED_COLUMNS, Dataset
 from glmle.design.expression import Expression
+from glmle.design.extracts import settled_options
 from glmle.design.formula import Formula, Term, parse_formula
 from glmle.design.recipe import Recipe, is_option, option_key
 from glmle.errors import DataError, MissingColumnError
@@ -38,6 +39,8 @@ def restated(
     """
     dataset, old = model._spec.dataset, parse_formula(model.formula)
     keeps_response = parse_formula(formula).left == old.left
+    if data is not None and dataset.lost_subset and "subset" not in (options or {}):
+        raise DataError("The fit had a subset, which is not saved. Pass subset= again, or subset=None for all rows.")
     stated = _options_of(model, old, _inputs_like(dataset, data, scope), same_data=data is None)
     if keeps_response and data is None:
         # Which level is success, for one, stays as it was decided.
@@ -46,6 +49,9 @@ def restated(
 
     inputs = _inputs_like(dataset, data, scope)
     inputs.terms_instead = dict(terms or {})
+    if not keeps_response:
+        for key in (*dataset.recipe.response, option_key("event")):
+            inputs.settled.pop(key, None)
     for name, value in stated.items():
         if isinstance(value, Expression) and option_key(name) in value.columns and option_key(name) not in inputs.table:
             raise DataError(f"{name} was given as an array, so pass {name}= for the new data too.")
@@ -67,6 +73,7 @@ def restated(
         twin.settings.pop(OWN_LIKELIHOOD, None)
     if keeps_response and twin.endog_names != model.endog_names:
         raise DataError(f"This saved fit reads {model.formula!r} as an earlier release did. Fit the model again.")
+    twin._spec.dataset.lost_subset = dataset.lost_subset and "subset" not in (options or {})
     if data is None and dataset.lacks_rows:
         twin._spec.dataset.drawn_from = dataset.drawn_from if dataset.extract is None else dataset.extract.fitted
         if not same_rows:
@@ -119,6 +126,8 @@ def _inputs_like(dataset: Dataset, data: Any, scope: Mapping[str, Any]) -> Input
     else:
         inputs = Inputs.of(dataset.source, names)
     inputs.known = {key: each for key, each in dataset.recipe.variables.items() if not is_option(key)}
+    if dataset.lacks_rows:
+        inputs.settled = settled_options(dataset, inputs.table)
     return inputs
 
 
@@ -129,7 +138,7 @@ def _options_of(model: Any, formula: Formula, scratch: Inputs, same_data: bool) 
     def usable(expression: Expression | None) -> Expression | None:
         if expression is None or same_data:
             return expression
-        return replace(expression, transforms={}, summaries={}, categories={}, times={})
+        return replace(expression, transforms={}, summaries={}, categories={}, times={}, zones={})
 
     def row_wise(name: str) -> Any:
         key = option_key(name)

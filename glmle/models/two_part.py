@@ -64,6 +64,9 @@ class TwoPartModel(WithSecondEquation):
             return {}
         return {self._second: f"~ {Side(parse_formula(self.formula).right.terms).text}"}
 
+    def _implied_part(self) -> str:
+        return self._implied_options().get(self._second, "~ 1").removeprefix("~ ")
+
     def _formulas(self) -> dict[str, str | None]:
         gate = (self.settings | self._implied_options())[self._second]
         return {self._second: gate} | ({} if self.settings["dist"] == "poisson" else {"spread": None})

@@ -111,6 +111,7 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
             "mean_weight": dataset.mean_weight,
             "dropped_as_missing": dataset.incomplete,
             "dropped_as_weightless": dataset.weightless,
+            "had_subset": dataset.lost_subset,
         },
         "data": data,
     }
@@ -167,6 +168,8 @@ def read_dataset(saved: dict[str, Any], outcome: Outcome) -> Dataset:
     if data and data["fitted"] is not None:
         values = {key: _read_values(each["fitted"]) for key, each in variables.items() if "fitted" in each}
         dataset.extract = Extract(data["fitted"], values)
+        dataset.lost_subset = len(data["fitted"]) > dataset.size + dataset.incomplete + dataset.weightless
     elif data and data["subset"]:
         recipe.subset = read_expression(data["subset"])
+    dataset.lost_subset = sample.get("had_subset", dataset.lost_subset)
     return dataset

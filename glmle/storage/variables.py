@@ -36,6 +36,7 @@ def _read_learnt(saved: dict[str, Any]) -> dict[str, Any]:
 
 def describe_expression(expression: Expression) -> dict[str, Any]:
     saved = {"label": expression.text, "categorical": expression.is_factor, "times": expression.times}
+    saved["zones"] = expression.zones
     saved |= {"identifies": True} if expression.is_label else {}
     if expression.bare:
         (column,) = expression.columns
@@ -58,14 +59,16 @@ def describe_expression(expression: Expression) -> dict[str, Any]:
 
 def read_expression(saved: dict[str, Any]) -> Expression:
     label, is_factor, times = saved["label"], saved["categorical"], saved["times"]
-    is_label = saved.get("identifies", False)
+    is_label, zones = saved.get("identifies", False), saved.get("zones", {})
     if "column" in saved:
-        return Expression(label, [saved["column"]], True, is_factor, times=times, is_label=is_label)
+        return Expression(label, [saved["column"]], True, is_factor, times=times, is_label=is_label, zones=zones)
+    # In a file with no zones, as.Date kept the time of day.
+    code = saved["code"] if "zones" in saved else saved["code"].replace("as.Date(", "as.POSIXct(")
     return Expression(
         label,
         list(saved["columns"]),
         is_factor=is_factor,
-        code=saved["code"],
+        code=code,
         needs=saved["needs"],
         scope=saved["objects"] | {f"{name}()": function for name, function in saved["functions"].items()},
         transforms={key: _read_learnt(state) for key, state in saved["learnt"].items()},
@@ -76,6 +79,7 @@ def read_expression(saved: dict[str, Any]) -> Expression:
         },
         times=times,
         is_label=is_label,
+        zones=zones,
     )
 
 
