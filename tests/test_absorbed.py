@@ -268,12 +268,10 @@ def test_other_covariances_are_those_of_dummies(data, kind, options):
     assert_same(absorbed.bse, dummies.bse[absorbed.params.index], rtol=1e-3 if kind == "bootstrap" else 1e-6)
     if kind != "bootstrap":
         assert_same(*(fit.get_margeff(variables="x").margeff_se for fit in (absorbed, dummies)))
-        # A survey's intervals differ, since only the dummies cost degrees of freedom.
-        shown = ["predicted", "se"] if kind == "survey" else slice(None)
-        assert_same(*(fit.get_prediction().summary_frame()[shown] for fit in (absorbed, dummies)), rtol=1e-5)
+        assert_same(*(fit.get_prediction().summary_frame() for fit in (absorbed, dummies)), rtol=1e-5)
 
 
-def test_absorbed_effects_cost_a_survey_no_degrees_of_freedom(data):
+def test_absorbed_effects_do_not_take_all_of_a_surveys_degrees_of_freedom(data):
     fit = glmle.Poisson.from_formula("count ~ x + z | unit + year", data).fit()
     survey = fit.get_robustcov_results("survey", groups="unit")
 

@@ -56,8 +56,8 @@ def survey_meat(fit: Fit, groups: Any = None, strata: Any = None, fpc: Any = Non
 
     # R charges nothing for an intercept or for cuts; without them, the first slope is free.
     df = unit_count - len(design) - fit.df_model + (not fit.spec.equations[0].null_size)
-    if fit.spec.absorbed:
-        # Absorbed effects stand for the intercept. Charged as slopes, those within clusters would leave no test.
+    if fit.spec.absorbed and df <= 0:
+        # Charged as dummies are, the effects would leave no test, so they stand for the intercept instead.
         reported = fit.estimate.coordinates.param_slices[-1].stop - len(fit.estimate.aliased)
         df += fit.estimate.rank - reported - 1
     description = f"{unit_count} {'clusters' if cluster.keys else 'rows'}"
