@@ -142,3 +142,13 @@ def test_a_group_that_the_predictor_sorts_perfectly_has_no_scale(data):
 
     assert fit.params.iloc[-1] == -np.inf and fit.nobs_certain == data.flag.sum()
     assert_allclose(fit.params["x"], build("logit", data[~data.flag], "0 + x").fit().params["x"])
+
+
+@pytest.mark.parametrize("options", [{}, {"levels": [0.1, 0.2, 0.7]}, {"levels": np.float32([0.1, 0.2, 0.7])}])
+def test_float32_levels_are_named_as_they_are_written(data, options):
+    doses = np.array([0.1, 0.2, 0.7])[data.k % 3]
+    single = glmle.Ordered.from_formula("y ~ x", data.assign(y=np.float32(doses)), **options).fit()
+
+    assert list(single.params.index) == ["x", "cut[0.1|0.2]", "cut[0.2|0.7]"]
+    assert_allclose(single.predict(outcome=float(np.float32(0.7))), single.predict(outcome=0.7))
+    assert_same_fit(single, glmle.Ordered.from_formula("y ~ x", data.assign(y=doses)).fit())

@@ -1,7 +1,10 @@
 """Untidy data, with features combined, give what the tidy statement of the same model does."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -250,3 +253,13 @@ def test_a_quadratic_in_unix_time_has_its_slope_at_the_mean(data, seed, bend):
 
     assert_allclose(far.margeff, near.margeff, atol=0.005 * near.margeff_se.iloc[0])
     assert_allclose(far.margeff_se, near.margeff_se, rtol=0.005)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + C(day)", "y ~ x | day"])
+def test_a_date_is_the_same_level_in_pandas_and_in_polars(data, formula):
+    objects = data[["y", "x"]].assign(day=[datetime.date(2020, 1, 1 + k % 3) for k in data.id])
+    frames = [objects, pl.DataFrame(objects.to_dict("list"))]
+
+    for fitted, new in (frames, frames[::-1]):
+        fit = glmle.Poisson.from_formula(formula, fitted).fit()
+        assert_allclose(fit.predict(new), fit.fittedvalues)

@@ -52,16 +52,29 @@ class Labels:
         return np.array([position.get(level, -1) for level in self.levels] + [-1], dtype=np.intp).take(self.codes)
 
     def matched(self, levels: Sequence[Any]) -> Array:
-        """As `recoded`, but the 0.1 of a float32 column may be taken for 0.1."""
+        """As `recoded`, but a label also matches the same float32 number or date, stored in another way."""
         codes = self.recoded(levels)
         if codes.min(initial=0) >= 0:
             return codes
-        return Labels(self.codes, list(map(_as_written, self.levels))).recoded(list(map(_as_written, levels)))
+        return Labels(self.codes, list(map(_comparable, self.levels))).recoded(list(map(_comparable, levels)))
 
 
-def _as_written(level: Any) -> Any:
+def short_float(level: Any) -> Any:
+    """A number that may have been a float32, as the shortest decimal that stands for it: 0.1, and not 0.100000001."""
     is_single = isinstance(level, float) and abs(level) < 1e38 and float(np.float32(level)) == level
     return float(str(np.float32(level))) if is_single else level
+
+
+def position_among(levels: Sequence[Any], label: Any) -> int | None:
+    """Which level a user's label means, if any."""
+    if label not in levels:
+        levels = list(map(_comparable, levels))
+        label = _comparable(float(label) if isinstance(label, np.floating) else label)
+    return levels.index(label) if label in levels else None
+
+
+def _comparable(level: Any) -> Any:
+    return pd.Timestamp(level) if isinstance(level, datetime.date) else short_float(level)
 
 
 Values: TypeAlias = Any  # Floats, with one or two dimensions or none, or Labels.

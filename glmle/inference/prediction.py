@@ -17,6 +17,7 @@ from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
 from glmle.design.rows import Rows
 from glmle.design.table import Table, library_of
+from glmle.design.values import position_among
 from glmle.distributions.base import Distribution, Etas, Setting
 from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.numerical import differentiate
@@ -157,9 +158,9 @@ def quantities(spec: Specification, which: str, given: Mapping[str, Any]) -> lis
         return [quantity]
     if (chosen := given.get("outcome")) is None:
         return [replace(quantity, outcome=k) for k in range(len(levels))]
-    if np.ndim(chosen) or chosen not in levels:
+    if np.ndim(chosen) or (position := position_among(levels, chosen)) is None:
         raise DataError(f"outcome={chosen!r} is not one of the response's levels, {list(levels[:20])}.")
-    return [replace(quantity, outcome=levels.index(chosen))]
+    return [replace(quantity, outcome=position)]
 
 
 def row_wise_options(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from glmle.design.layout import LEVEL, Layout, Subterm
 from glmle.design.outcome import Outcome, Seen
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe
-from glmle.design.values import MOST_COLUMNS, Labels, sorted_levels
+from glmle.design.values import MOST_COLUMNS, Labels, position_among, short_float, sorted_levels
 from glmle.errors import DataError, suggestion
 from glmle.models.outcomes import only_response
 
@@ -38,7 +38,7 @@ class LevelsOutcome(Outcome):
         if len(used) > self.most_levels:
             raise DataError(f"{name} has over {self.most_levels:,} levels, the limit of this model. Is it continuous?")
         levels = sorted_levels(list(used)) if view.declared is None else [x for x in view.declared if x in used]
-        self.levels = [int(level) if isinstance(level, float) and level.is_integer() else level for level in levels]
+        self.levels = list(map(_as_named, levels))
         if len(used) < 2:
             raise DataError(f"{name} is {self.levels[0]!r} in every fitted row; a response needs two levels or more.")
 
@@ -49,7 +49,12 @@ class LevelsOutcome(Outcome):
         self.levels = decisions["levels"]
 
     def response(self, reading: Reading, keys: Sequence[str]) -> dict[str, PerRow]:
-        return {"y": _as_labels(reading, keys[0]).recoded(self.levels)}
+        return {"y": _as_labels(reading, keys[0]).matched(self.levels)}
+
+
+def _as_named(level: Any) -> Any:
+    """A level as parameters and predictions are named by it: 2 for 2.0, and 0.1 for a float32's 0.1."""
+    return int(level) if isinstance(level, float) and level.is_integer() else short_float(level)
 
 
 def _as_labels(reading: Reading, key: str) -> Labels:
@@ -58,11 +63,10 @@ def _as_labels(reading: Reading, key: str) -> Labels:
     numbers = reading.numbers(key)
     lowest, highest = numbers.min(), numbers.max()
     # Small whole numbers are their own codes, which is much quicker than hashing them.
-    if (
-        highest - lowest < MOST_ALTERNATIVES
-        and ((codes := (numbers - lowest).astype(np.intp)) + lowest == numbers).all()
-    ):
-        return Labels(codes, (lowest + np.arange(highest - lowest + 1)).tolist())
+    if highest - lowest < MOST_ALTERNATIVES:
+        codes = (numbers - lowest).astype(np.intp)
+        if (codes + lowest == numbers).all():
+            return Labels(codes, (lowest + np.arange(highest - lowest + 1)).tolist())
     codes, found = pd.factorize(numbers)
     return Labels(codes, found.tolist())
 
@@ -84,11 +88,12 @@ class OrderedOutcome(LevelsOutcome):
     def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
         super().settle(recipe, seen, surveys)
         if self.stated is not None:
-            if others := [level for level in self.levels if level not in self.stated]:
+            stated = [level if level in self.levels else _as_named(level) for level in self.stated]
+            if others := [level for level in self.levels if level not in stated]:
                 name = recipe.variables[recipe.response[0]].expression.text
                 hint = suggestion(others[0], self.stated)
                 raise DataError(f"{name} has the value {others[0]!r}, which is not in levels={self.stated}.{hint}")
-            self.levels = [level for level in self.stated if level in self.levels]
+            self.levels = [level for level in stated if level in self.levels]
 
     def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
         slopes, count = layouts[0].without_intercept(), len(self.levels) - 1
@@ -136,7 +141,7 @@ class ChoiceOutcome(LevelsOutcome):
 
     def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
         super().settle(recipe, seen, surveys)
-        if self.reference is not None and self.reference not in self.levels:
+        if self.reference is not None and position_among(self.levels, self.reference) is None:
             name = recipe.variables[recipe.response[0]].expression.text
             raise DataError(f"reference={self.reference!r} is not among the fitted levels of {name}, {self.levels}.")
         if recipe.offsets or recipe.has("offset"):
@@ -144,7 +149,7 @@ class ChoiceOutcome(LevelsOutcome):
 
     @property
     def reference_position(self) -> int:
-        return 0 if self.reference is None else list(self.levels).index(self.reference)
+        return 0 if self.reference is None else position_among(self.levels, self.reference) or 0
 
     def equation_layouts(self, layouts: list[Layout]) -> list[Layout]:
         count, width = len(self.levels) - 1, len(layouts[0].names)
