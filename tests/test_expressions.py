@@ -199,3 +199,21 @@ def test_a_column_called_intercept_and_a_mask_of_numbers_are_refused_by_their_ca
         GLM("real ~ Intercept", data.assign(Intercept=data.x))
     with pytest.raises(glmle.DataError, match="mask == 1"):
         GLM("real ~ x", data, subset=(data.x > 0) * 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "in_r"),
+    [
+        ("match(g, c('b', 'a', 'a'))", [2, np.nan, np.nan]),
+        ("match(g, c('z', NA), nomatch = 0)", [0, 2, 1]),
+        ("match(dose, c(0.3, 0.1))", [2, 1, np.nan]),
+    ],
+)
+def test_match_gives_the_first_position(text, in_r):
+    frame = pd.DataFrame({"g": ["a", None, "z"], "dose": np.float32([0.1, 0.3, 0.5])})
+
+    assert_allclose(numbers_of(text, frame), in_r)
+
+
+def test_contr_sas_takes_the_last_level_as_reference(data):
+    assert_allclose(GLM("real ~ C(k, contr.SAS)", data).exog, GLM(f"real ~ C(k, Treatment({data.k.max()}))", data).exog)

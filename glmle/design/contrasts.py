@@ -18,29 +18,31 @@ class _RContrast(NamedTuple):
     """One of R's, of which only the first `how_many` columns may be wanted."""
 
     kind: Any
-    # The position of a treatment contrast's reference, from 1.
-    base: int = 1
+    # The position of a treatment contrast's reference, from 1; None for the last.
+    base: int | None = 1
     how_many: int | None = None
 
     def code_with_intercept(self, levels: Any) -> Any:
         return Treatment().code_with_intercept(levels)
 
     def code_without_intercept(self, levels: Any) -> Any:
-        if not 1 <= self.base <= len(levels):
-            raise ValueError(f"there is no level number {self.base}")
-        contrast = Treatment(levels[self.base - 1]) if self.kind is Treatment else self.kind()
+        base = len(levels) if self.base is None else self.base
+        if not 1 <= base <= len(levels):
+            raise ValueError(f"there is no level number {base}")
+        contrast = Treatment(levels[base - 1]) if self.kind is Treatment else self.kind()
         whole = contrast.code_without_intercept(levels)
         return ContrastMatrix(whole.matrix[:, : self.how_many], whole.column_suffixes[: self.how_many])
 
 
-def _r_contrast(kind: Any, n: Any = None, base: int = 1) -> _RContrast:
-    return _RContrast(kind, int(base))
+def _r_contrast(kind: Any, n: Any = None, base: int | None = 1) -> _RContrast:
+    return _RContrast(kind, base and int(base))
 
 
 _IN_R = {"treatment": Treatment, "sum": Sum, "helmert": Helmert, "poly": Poly}
 CONTRASTS: dict[str, Any] = {
     **{each.__name__: each for each in (Treatment, Sum, Poly, Helmert, Diff, ContrastMatrix)},
     **{f"{prefix}{name}": partial(_r_contrast, kind) for name, kind in _IN_R.items() for prefix in ("", "contr.")},
+    **dict.fromkeys(["SAS", "contr.SAS"], partial(_r_contrast, Treatment, base=None)),
 }
 
 
@@ -62,7 +64,7 @@ def stated_contrast(text: str, scope: Any, is_ranked: bool) -> tuple[Any, Any]:
     if syntax.contrast is None:
         return None, None
     own = {"_C": partial(_coding, is_ranked), **CONTRASTS}
-    namespace = OPERATORS | {}
+    namespace = dict(OPERATORS)
     for identifier, name in syntax.contrast_names.items():
         # A variable that happens to be called c or sum does not hide R's function.
         is_call = identifier.startswith("_call")

@@ -14,7 +14,7 @@ import patsy.builtins
 
 from glmle.design import dates, factors, splines, transforms
 from glmle.design.mathematics import NUMERIC_FUNCTIONS
-from glmle.design.operators import choose, counted, is_column, like, logical, truth
+from glmle.design.operators import choose, counted, is_column, is_in, like, logical, truth
 from glmle.design.texts import TEXT_FUNCTIONS
 from glmle.design.values import has_large_integers, is_time, plain_array, real_numbers
 from glmle.design.vocabulary import R_VECTORS
@@ -49,6 +49,13 @@ def _complete(*columns: Any) -> Any:
 def _exclusive_or(x: Any, y: Any) -> Any:
     (true, false), (other_true, other_false) = truth(x), truth(y)
     return like(logical(true != other_true, (true == false) | (other_true == other_false)), x, y)
+
+
+def _match(x: Any, table: Any, nomatch: float = np.nan) -> Any:
+    if isinstance(table, pd.Series):
+        raise ValueError("it looks among listed values, such as c('a', 'b'), and not in a column")
+    members = pd.Series(table).tolist()
+    return like(np.select([is_in(x, each) for each in members], range(1, len(members) + 1), nomatch), x)
 
 
 def _summary(function: Callable[..., Any], builtin: Callable[..., Any] | None = None) -> Callable[..., Any]:
@@ -97,6 +104,7 @@ ROW_WISE: dict[str, Any] = {
     "C": _inner_factor,
     "xor": _exclusive_or,
     "replace": _replace,
+    "match": _match,
     "ifelse": choose,
     "cbind": lambda *columns: np.column_stack([real_numbers(column) for column in columns]),
     "interaction": factors.interaction,
@@ -133,7 +141,7 @@ ROW_WISE: dict[str, Any] = {
     "Surv.upper": transforms.interval_end(upper=True),
 }
 # These give a missing value by design, as for a value outside every interval.
-MAKES_MISSING = {"NA", "cut", "factor", "ordered"}
+MAKES_MISSING = {"NA", "cut", "factor", "ordered", "match"}
 
 FUNCTIONS: dict[str, Any] = {
     **ROW_WISE,
@@ -160,7 +168,6 @@ REMEDIES = {
     **dict.fromkeys(["weekdays", "months"], " Write format(day, '%A') for the weekday, and '%B' for the month."),
     "choose": " Write exp(lfactorial(n) - lfactorial(k) - lfactorial(n - k)).",
     "ave": " For a group's mean, write x.groupby(g).transform('mean').",
-    "match": " Write as.numeric(factor(x, levels = ...)).",
     "mad": "",
     "lag": " For a lag, write x.shift(1), or in a panel x.groupby(id).shift(1).",
 }

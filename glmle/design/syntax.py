@@ -176,6 +176,7 @@ class _Rewriter(ast.NodeTransformer):
         if name in ("_is_in", "_range"):
             self.compares = True
         elif kind == "function":
+            self.compares |= name == "match"
             function = ast.Name(f"_call{len(self.calls)}", ast.Load())
             self.calls[function.id] = self.name(name)
         elif kind == "other":

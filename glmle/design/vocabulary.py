@@ -13,7 +13,7 @@ def _words(text: str) -> frozenset[str]:
 DOTTED = _words(
     "as.factor as.ordered as.numeric as.double as.integer as.logical as.character as.Date is.na is.finite "
     "is.infinite complete.cases contr.treatment contr.sum contr.helmert contr.poly Surv.event Surv.lower Surv.upper "
-    "as.POSIXct"
+    "as.POSIXct contr.SAS"
 )
 
 # Summaries of a whole column. They are computed once, on the fitted data, and reused for new rows.
@@ -44,7 +44,7 @@ R_VECTORS = _words("c seq quantile range")
 # These, like comparisons and //, change in steps and so have no slope.
 STEPWISE = COMPARING | _words(
     "floor ceil ceiling round rint trunc sign heaviside isna isnull notna notnull isnan isfinite _is_in "
-    "signif findInterval xor as.Date"
+    "signif findInterval match xor as.Date"
 )
 
 _UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.ufunc) and each.signature is None}
