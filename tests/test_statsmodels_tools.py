@@ -48,6 +48,33 @@ def test_mediation_gives_what_it_does_for_statsmodels_own(data, method):
     assert_allclose(seeded(lambda rng: effects(glmle, rng)), seeded(lambda rng: effects(sm, rng)), rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_of_levels_imputes_or_says_what_it_needs(data):
+    grade = np.digitize(data.x + data.z / 10, [-0.5, 0.5]).astype(float)
+    frame = data[["x", "z"]].assign(grade=np.where(data.index < 40, np.nan, grade))
+
+    def imputed(formula, cls, **options):
+        imputer = mice.MICEData(frame)
+        imputer.set_imputer("grade", formula, model_class=cls, **options)
+        imputer.update("grade")
+        return imputer.data.grade[:40]
+
+    assert np.mean(imputed("x + 0", glmle.Ordered, predict_kwds={"which": "linear"}) == grade[:40]) > 0.6
+    with pytest.raises(glmle.DataError, match=r"add \+ 0"):
+        imputed("x", glmle.Ordered)
+    with pytest.raises(glmle.DataError, match="predict_kwds="):
+        imputed("x", glmle.MNLogit)
+
+
+@pytest.mark.parametrize(("cls", "cause"), [(glmle.Ordered, "outcome_predict_kwargs="), (glmle.MNLogit, "be MNLogit")])
+def test_mediation_says_what_a_model_of_levels_lacks(data, cls, cause):
+    data["treated"] = 1.0 * data.flag
+    outcome, mediator = cls.from_formula("k ~ treated + x", data), glmle.Normal.from_formula("x ~ treated", data)
+
+    with pytest.raises(glmle.DataError, match=cause):
+        Mediation(outcome, mediator, "treated", "x").fit(n_rep=2)
+
+
 def test_mediation_keeps_weights_and_refuses_to_resample_without_them(data):
     data["treated"] = 1.0 * data.flag
     data["real"] += 2 * data.treated

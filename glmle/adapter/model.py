@@ -36,7 +36,7 @@ class ModelAdapter(GenericLikelihoodModel):
     @property
     def exog_names(self) -> list[str]:
         """The names of all the parameters."""
-        return list(self._spec.names)
+        return simulation.ParameterNames(self._spec.names)
 
     @cached_property
     def data(self) -> ModelData:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,10 @@ from glmle.design.recipe import is_option, option_key
 from glmle.design.table import Table
 from glmle.errors import DataError
 from glmle.inference.fit import Specification
+
+MICE, MEDIATION = "statsmodels.imputation.mice", "statsmodels.stats.mediation"
+# The option by which each of statsmodels' tools hands keywords to a model's `predict`.
+PREDICT_OPTIONS = {MICE: "predict_kwds", MEDIATION: "outcome_predict_kwargs"}
 
 
 @dataclass
@@ -48,6 +52,33 @@ class Template:
         # The response is now in numbers, so what named its labels no longer applies.
         options = self.model._stated_options(lambda name: recipe.constants.get(option_key(name)))
         return {name: value for name, value in options.items() if name not in spec.dataset.outcome.decisions()}
+
+
+class ParameterNames(list[str]):
+    """Mediation looks among these for its exposure and its mediator."""
+
+    def index(self, name: Any, *span: Any) -> int:
+        if name not in self:
+            raise DataError(
+                f"No parameter is called {name!r}. statsmodels' Mediation needs one for the exposure and for the "
+                "mediator, so these must be numeric terms, and the model cannot be MNLogit."
+            )
+        return super().index(name, *span)
+
+
+def refuse_table_of_levels(caller: FrameType) -> None:
+    """These tools would take a row's probabilities for one number, and fail far from the cause."""
+    if option := PREDICT_OPTIONS.get(caller.f_globals.get("__name__", "")):
+        raise DataError(
+            "statsmodels needs one prediction for each row, and this model gives one for each level. "
+            f"Pass {option}={{'outcome': level}}, or for Ordered {option}={{'which': 'linear'}}."
+        )
+
+
+def refuse_aliased_constant(caller: FrameType) -> None:
+    """An imputer's parameters are drawn around the estimates, so none of those may be NaN."""
+    if caller.f_globals.get("__name__") == MICE:
+        raise DataError("This model has no intercept, so add + 0 to the formula of set_imputer.")
 
 
 def is_design(exog: Any) -> bool:
@@ -95,12 +126,12 @@ def law_of(model: Any, params: Array, dispersion: float, exog: Any) -> Any:
     """An object whose ``rvs`` draws one response for each row."""
     distribution, recipe = model._spec.distribution, model._spec.dataset.recipe
     if distribution.outcomes:
-        raise DataError(f"A {model.title} model's response is a label, and statsmodels draws only numbers.")
+        raise DataError(f"The response of {model.title} is a label, and statsmodels draws only numbers.")
     etas = [model.predict(params, exog, name) for name in ("linear", *distribution.predictors[1:])]
     if (frozen := distribution.frozen(etas, dispersion)) is not None:
         return frozen
     censoring = [name for name in ("event", "left", "right", "truncate_left", "truncate_right") if recipe.has(name)]
     limits = {name: recipe.constants.get(option_key(name)) for name in censoring if name in ("left", "right")}
     if "quantile" not in distribution.quantities or len(limits) < len(censoring) or None in limits.values():
-        raise DataError(f"A {model.title} model like this one does not say how to draw a response for each row.")
+        raise DataError(f"This {model.title} model does not say how to draw a response for each row.")
     return Draws(model, params, exog, (limits.get("left", -np.inf), limits.get("right", np.inf)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -179,4 +180,6 @@ class RowModel(Model):
         else:
             spec, new = self._spec, self._new_data(exog)
         predicted = predict(Fit(spec, estimate), new, which, options)
+        if predicted.ndim == 2:
+            simulation.refuse_table_of_levels(sys._getframe(1))
         return predicted if library_of(predicted) == "dask" else predicted.to_numpy(copy=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from copy import copy
@@ -60,6 +61,8 @@ class Regression(RowModel):
             raise DataError(f"A formula goes to {type(self).__name__}.from_formula(formula, data).")
         self._labelled = is_labelled(endog, exog)
         inputs, layout = from_arrays(endog, exog)
+        if layout.intercept is not None and "formula" in self._implied_intercepts:
+            simulation.refuse_aliased_constant(sys._getframe(1))
         inputs.recipe.layouts.append(layout)
         self._build(inputs, [], options)
 
