@@ -23,6 +23,7 @@ STATSMODELS_LINKS = {
     "inverse_squared": "InverseSquared",
     "sqrt": "Sqrt",
 }
+TO_CONVERGENCE = {"tol": 1e-12, "tol_criterion": "params", "maxiter": 60}
 
 
 def _counterpart(fit: Fit, response: Mapping[str, Any]) -> tuple[Any, Array, list[str]]:
@@ -38,6 +39,7 @@ def _counterpart(fit: Fit, response: Mapping[str, Any]) -> tuple[Any, Array, lis
 
 
 def nearest_glm(results: Any, fit: Fit) -> tuple[pd.Series, pd.Series, list[str]]:
+    """Its coefficients and standard errors, and notes on why they may differ from ours."""
     from statsmodels.genmod.generalized_linear_model import GLM
 
     spec, estimate = fit.spec, fit.estimate
@@ -55,18 +57,10 @@ def nearest_glm(results: Any, fit: Fit) -> tuple[pd.Series, pd.Series, list[str]
         kind, link = (type(each).__name__ for each in (nearest, nearest.link))
         notes.insert(0, f"The glm columns are statsmodels' GLM: {kind}, {link} link.")
         weights = {"var_weights": sampling * rows.response.get("size", 1.0), "freq_weights": rows.counts}
-        theirs = None
+        how = {"scale": scale, "cov_type": "HC0" if robust else "nonrobust", **TO_CONVERGENCE}
         for start in (None, estimate.solution[kept] * sizes):
             try:
-                model = GLM(y, exog / sizes, nearest, offset=rows.offsets[0], **weights)
-                theirs = model.fit(
-                    start,
-                    tol=1e-12,
-                    tol_criterion="params",
-                    maxiter=60,
-                    scale=scale,
-                    cov_type="HC0" if robust else "nonrobust",
-                )
+                theirs = GLM(y, exog / sizes, nearest, offset=rows.offsets[0], **weights).fit(start, **how)
                 if np.isfinite(theirs.deviance):
                     break
             except (ValueError, np.linalg.LinAlgError):

@@ -23,7 +23,7 @@ class ModelAdapter(GenericLikelihoodModel):
         super().__init_subclass__(**options)
         cls._has_own_likelihood = subclassing.overrides(cls, *subclassing.LIKELIHOODS)
         cls._has_own_init = subclassing.overrides(cls, "__init__")
-        subclassing.complete(cls)
+        subclassing.derive_methods(cls)
 
     def _get_init_kwds(self) -> dict[str, Any]:
         """What statsmodels' tools pass back to the class, to have the same model on other data."""

@@ -57,10 +57,8 @@ class ResultsAdapter(GenericLikelihoodModelResults, ResultsWrapper):
         of_levels = np.zeros((len(levels), len(self._fit.spec.names)))
         of_levels[:, equation.positions.start + subterm.positions] = coding
         earlier, later = np.triu_indices(len(levels), 1)
-        contrasts, names = (
-            of_levels[later] - of_levels[earlier],
-            [f"{labels[b]}-{labels[a]}" for a, b in zip(earlier, later)],
-        )
+        contrasts = of_levels[later] - of_levels[earlier]
+        names = [f"{labels[b]}-{labels[a]}" for a, b in zip(earlier, later)]
         table = t_test_multi(self, contrasts, method=method, alpha=alpha, contrast_names=names)
         return MultiCompResult(
             result_frame=table, contrasts=contrasts, term=term_name, contrast_labels=names, term_encoding_matrix=coding

@@ -30,16 +30,18 @@ Build = Callable[[Any, dict[str, Any]], None]
 
 def _depth(cls: type, name: str) -> float:
     """How far up its ancestry a class has the user's version of a method; infinite if the version is not theirs."""
-    depth, owner = next(((k, each) for k, each in enumerate(cls.__mro__) if name in vars(each)), (0, None))
-    module = str(getattr(vars(owner)[name], "__module__", "")) if owner else "glmle."
-    return np.inf if module.startswith("glmle.") or module == "statsmodels.base.model" else depth
+    for depth, owner in enumerate(cls.__mro__):
+        if name in vars(owner):
+            module = str(getattr(vars(owner)[name], "__module__", ""))
+            return np.inf if module.startswith("glmle.") or module == "statsmodels.base.model" else depth
+    return np.inf
 
 
 def overrides(cls: type, *names: str) -> bool:
     return any(_depth(cls, name) < np.inf for name in names)
 
 
-def complete(cls: type) -> None:
+def derive_methods(cls: type) -> None:
     """Replace the methods that a subclass would inherit from a likelihood which is no longer its own."""
     total, rows, negated = (_depth(cls, name) for name in LIKELIHOODS)
     nearest = min(total, rows, negated)

@@ -14,11 +14,6 @@ from glmle.design.reading import Reading
 from glmle.design.values import Labels, joint_codes
 
 
-def label_key(text: str) -> str:
-    """The key of a variable that is read as labels, which a term may also read as numbers."""
-    return f"absorbed {text}="
-
-
 @dataclass
 class AbsorbedFactor:
     # The variables whose combination it is.
@@ -38,7 +33,8 @@ class AbsorbedFactor:
 
     @property
     def keys(self) -> list[str]:
-        return [label_key(text) for text in self.texts]
+        """Those of its variables, which are read as labels. A term may also read the same text as numbers."""
+        return [f"absorbed {text}=" for text in self.texts]
 
     @property
     def count(self) -> int:
@@ -62,9 +58,8 @@ class AbsorbedFactor:
             return reading.values[self._codes_key]
         columns = [reading.values[key] for key in self.keys]
         known = [column.matched(own.levels) for column, own in zip(columns, self.labels)]
-        codes = pd.MultiIndex.from_arrays([own.codes for own in self.labels]).get_indexer(
-            pd.MultiIndex.from_arrays(known)
-        )
+        fitted = pd.MultiIndex.from_arrays([own.codes for own in self.labels])
+        codes = fitted.get_indexer(pd.MultiIndex.from_arrays(known))
         if codes.min() < 0:
             row = np.argmin(codes)
             unseen = ", ".join(repr(column.levels[column.codes[row]]) for column in columns)

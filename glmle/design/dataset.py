@@ -87,9 +87,12 @@ class Dataset:
         if not self.in_memory:
             raise DataError(f"{what} needs all the rows at once, so it is not available for a Dask DataFrame.")
 
-    def tables(self, extra: Iterable[str] = ()) -> Partitions[Table]:
+    def require_source(self) -> None:
         if self.source is None:
             raise DataError("This needs the fitted data, which were removed or were on Dask when the fit was saved.")
+
+    def tables(self, extra: Iterable[str] = ()) -> Partitions[Table]:
+        self.require_source()
         if isinstance(self.source, Table):
             return Partitions([self.source], self.source.watch.check if self.source.watch else None)
         return dask_tables(self.source, [*self.recipe.columns, *extra])

@@ -27,22 +27,20 @@ def fitted_rows(dataset: Dataset, options: Iterable[str], columns: Collection[An
     for name in columns:
         if name not in reading.table:
             raise DataError(f"The data have no column {name!r} to keep.{suggestion(name, reading.table.names)}")
-    extract = _with_expressions(dataset, _predicting(dataset, options), reading.table)
-    names = dict.fromkeys([*extract.recipe.columns, *columns])
-    whole = Table(
-        None, _index_without_unused(reading.table.index), {name: reading.table.values(name) for name in names}
-    )
-    extract.source = whole.replacing({name: _without_unused(whole.values(name)) for name in names}, ())
-    extract.extract = Extract(dataset.fitted, {})
-    for key, variable in extract.recipe.variables.items():
+    saved = _with_expressions(dataset, _predicting(dataset, options), reading.table)
+    kept = {name: reading.table.values(name) for name in [*saved.recipe.columns, *columns]}
+    with_every_category = Table(None, _index_without_unused(reading.table.index), kept)
+    saved.source = with_every_category.replacing({name: _without_unused(each) for name, each in kept.items()}, ())
+    saved.extract = Extract(dataset.fitted, {})
+    for key, variable in saved.recipe.variables.items():
         expression, values = variable.expression, reading.values[key]
-        is_reproduced = expression.bare or _gives(expression, extract.source, values)
-        if not is_reproduced and (is_reproduced := _gives(expression, whole, values)):
+        is_reproduced = expression.bare or _gives(expression, saved.source, values)
+        if not is_reproduced and (is_reproduced := _gives(expression, with_every_category, values)):
             # It needs categories that no fitted row has, as grade > "B" may.
-            extract.source.columns |= {name: whole.values(name) for name in expression.columns}
+            saved.source.columns |= {name: kept[name] for name in expression.columns}
         if own_code(expression) or not is_reproduced:
-            extract.extract.values[key] = _with_used_levels(values)
-    return extract
+            saved.extract.values[key] = _with_used_levels(values)
+    return saved
 
 
 def without_rows(dataset: Dataset, options: Iterable[str]) -> Dataset:

@@ -180,7 +180,7 @@ KNOWN: dict[str, Any] = {
     **CONSTANTS,
 }
 
-
+# The known names that a user more likely meant for a column, as id or type.
 LIKE_COLUMNS = {*KNOWN} - {*CONSTANTS, "int", "float", "str", "bool", "object"}
 
 

@@ -28,12 +28,10 @@ def group_codes(reading: Reading, keys: list[str]) -> tuple[Array, Array]:
 
 def group_labels(reading: Reading, keys: list[str], firsts: Array) -> pd.Index:
     """The labels of the groups of these rows."""
-    each = [
-        pd.Index(reading.values[key].levels, name=reading.labels[key], tupleize_cols=False).take(
-            reading.values[key].codes[firsts]
-        )
-        for key in keys
-    ]
+    each = []
+    for key in keys:
+        labels = reading.values[key]
+        each.append(pd.Index(labels.levels, name=reading.labels[key], tupleize_cols=False).take(labels.codes[firsts]))
     return each[0] if len(each) == 1 else pd.MultiIndex.from_arrays(each)
 
 
@@ -55,6 +53,7 @@ def in_groups(reading: Reading, rows: Rows, keys: list[str]) -> Rows:
         return rows
     ranks = np.empty(len(sizes), dtype=np.int64)
     ranks[np.argsort(sizes, kind="stable")] = np.arange(len(sizes))
+    # One sort of keys that hold the rank above the position is much quicker than a stable argsort.
     return rows.take(np.sort(ranks[codes] << 32 | np.arange(rows.size)) & 0xFFFFFFFF)
 
 
@@ -107,16 +106,17 @@ def less_reference(rows: Rows, runs: Runs, references: Array) -> Rows:
     return replace(rows, designs=[Design(rows.size, design.width, columns, np.concatenate(positions), coded)])
 
 
-def count_groups(every: Sample, telling: Sample) -> dict[str, int]:
+def count_groups(every: Sample, informative: Sample) -> dict[str, int]:
     """What a summary says of the groups, given all of them and those that carry information."""
-    is_conditional = every is not telling
+    is_conditional = every is not informative
 
     def totals(rows: Rows) -> Array:
         repeats = rows.response.get(REPEATS, 1.0)
         successes = repeats * rows.response.get("size", 1.0) * rows.response["y"] if is_conditional else 0.0
         return np.column_stack([rows.runs.total(repeats), rows.runs.total(successes)])
 
-    sizes, (used, successes) = np.concatenate(every.gather(totals))[:, 0], np.concatenate(telling.gather(totals)).T
+    sizes = np.concatenate(every.gather(totals))[:, 0]
+    used, successes = np.concatenate(informative.gather(totals)).T
     counts = {"count": len(sizes), "smallest": sizes.min(), "largest": sizes.max(), "most_successes": successes.max()}
     counts |= {"uninformative": len(sizes) - len(used), "uninformative_rows": sizes.sum() - used.sum()}
     return {name: round(float(count)) for name, count in counts.items()}

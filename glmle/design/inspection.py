@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmle.design.dates import zone_name
 from glmle.design.expression import Expression
-from glmle.design.mistakes import look_at, refuse_comparisons
+from glmle.design.mistakes import describe_comparisons, refuse_comparisons
 from glmle.design.operators import noting_comparisons
 from glmle.design.partitions import Partitions
 from glmle.design.recipe import Recipe
@@ -35,7 +35,8 @@ def inspect_columns(recipe: Recipe, tables: Partitions[Table], dask_dtypes: Any)
         if subset is not None and table.is_partition:
             subset.require_row_wise(table, "on Dask")
         return [
-            (_categories(each, table), _times(each, table), look_at(_compared(each, table))) for each in expressions
+            (_categories(each, table), _times(each, table), describe_comparisons(_compared(each, table)))
+            for each in expressions
         ]
 
     for expression, views in zip(expressions, zip(*filter(None, tables.collect(look)))):

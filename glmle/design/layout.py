@@ -99,12 +99,12 @@ class Layout:
 
     @cached_property
     def columns(self) -> ColumnPlan:
+        """Their order for aliasing, and which may be centred."""
         order = np.concatenate([np.zeros(0, dtype=np.intp), *self.term_positions.values()])
         numeric = {int(group.positions[0]) for group in self._groups if not group.factors}
         later = order[:0] if self.intercept is None else order[order.tolist().index(self.intercept) + 1 :]
-        return ColumnPlan(
-            order, self.intercept, np.array([j for j in later if j in numeric], dtype=np.intp), self.absorbed
-        )
+        centred = np.array([j for j in later if j in numeric], dtype=np.intp)
+        return ColumnPlan(order, self.intercept, centred, self.absorbed)
 
     @cached_property
     def _groups(self) -> list[_Group]:
@@ -153,7 +153,7 @@ class Layout:
         subterms: list[Subterm] = []
         positions: list[int] = []
         for subterm in chosen:
-            subterms.append(Subterm(subterm.term, subterm.factors, subterm.widths, subterm.codings, len(positions)))
+            subterms.append(replace(subterm, start=len(positions)))
             positions += subterm.positions.tolist()
         layout = Layout([self.names[j] for j in positions], self.terms, subterms, self.levels, None)
         return layout, np.array(positions, dtype=np.intp)

@@ -42,6 +42,8 @@ def _significant(x: Any, digits: int = 6) -> Any:
 
 
 def _parallel(strict: Callable[..., Any], lenient: Callable[..., Any]) -> Callable[..., Any]:
+    """`pmin` or `pmax`, from NumPy's functions that pass on a missing value and that skip it."""
+
     def extreme(*values: Any, na_rm: bool = False) -> Any:
         result = reduce(lenient if na_rm else strict, map(floated, values))
         if not any(has_large_integers(plain_array(each)) for each in values):
@@ -58,9 +60,8 @@ def _find_interval(x: Any, vec: Any, *, left_open: bool = False) -> Any:
     numbers, ends = real_numbers(as_stored(x)), real_numbers(in_precision_of(x, vec))
     if (np.diff(ends) < 0).any():
         raise ValueError("the cut points must be in rising order")
-    return like(
-        np.where(np.isnan(numbers), np.nan, np.searchsorted(ends, numbers, "left" if left_open else "right")), x
-    )
+    counts = np.searchsorted(ends, numbers, "left" if left_open else "right")
+    return like(np.where(np.isnan(numbers), np.nan, counts), x)
 
 
 def _by_row(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -73,7 +73,8 @@ class Comparison(NamedTuple):
     labels: list[Any]
 
 
-def look_at(compared: Iterable[tuple[Any, Any]]) -> list[Comparison]:
+def describe_comparisons(compared: Iterable[tuple[Any, Any]]) -> list[Comparison]:
+    """From the two sides of each comparison, one entry for each value that a column is compared with."""
     found = []
     for left, right in compared:
         column, other = (left, right) if is_column(left) else (right, left)
@@ -87,13 +88,10 @@ def look_at(compared: Iterable[tuple[Any, Any]]) -> list[Comparison]:
             values, are_constants = list(other) if np.iterable(other) and not isinstance(other, str) else [other], True
         if column.dtype.kind in "biuf" and not any(isinstance(value, str) for value in values):
             continue
-        labels = (
-            column.categories.tolist() if isinstance(column.dtype, pd.CategoricalDtype) else distinct_values(column)
-        )
+        is_factor = isinstance(column.dtype, pd.CategoricalDtype)
+        labels = column.categories.tolist() if is_factor else distinct_values(column)
         present, few = set(labels), sorted_levels(labels[:9])
-        absent = [
-            value for value in values if isinstance(value, str | Number) and value == value and value not in present
-        ]
+        absent = [x for x in values if isinstance(x, str | Number) and not pd.isna(x) and x not in present]
         spellings: dict[str, list[str]] = {}
         for label in labels if absent and are_constants else ():
             if isinstance(label, str):

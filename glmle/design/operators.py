@@ -68,20 +68,20 @@ def floated(value: Any) -> Any:
 
 def _both(left: Any, right: Any) -> Any:
     (true, false), (other_true, other_false) = truth(left), truth(right)
-    return _verdict(true & other_true, false | other_false, left, right)
+    return _three_valued(true & other_true, false | other_false, left, right)
 
 
 def _either(left: Any, right: Any) -> Any:
     (true, false), (other_true, other_false) = truth(left), truth(right)
-    return _verdict(true | other_true, false & other_false, left, right)
+    return _three_valued(true | other_true, false & other_false, left, right)
 
 
 def _opposite(value: Any) -> Any:
     true, false = truth(value)
-    return _verdict(false, true, value)
+    return _three_valued(false, true, value)
 
 
-def _verdict(true: Array, false: Array, *sources: Any) -> Any:
+def _three_valued(true: Array, false: Array, *sources: Any) -> Any:
     return like(logical(true, ~(true | false)), *sources)
 
 
@@ -107,6 +107,7 @@ def choose(test: Any, yes: Any, no: Any) -> Any:
 
 
 def _stored_as(column: Any) -> Any:
+    """The dtype of a column that was narrower than float64 before an expression widened it; otherwise None."""
     return getattr(column, "__dict__", {}).get("stored_as")
 
 

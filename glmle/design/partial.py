@@ -16,7 +16,7 @@ def _spelt(level: object) -> str:
     return str(int(level) if isinstance(level, float) and level.is_integer() else level).strip().lower()
 
 
-def answers(values: Values) -> Array:
+def as_binary(values: Values) -> Array:
     """1 for 1, true or yes; 0 for 0, false or no; and NaN for any other label. Numbers stay as they are."""
     if not isinstance(values, Labels):
         return values

@@ -12,7 +12,7 @@ import pandas as pd
 
 from glmle.arrays import Array, PerRow
 from glmle.design.expression import Expression
-from glmle.design.partial import answers, spread_out, unusable
+from glmle.design.partial import as_binary, spread_out, unusable
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values, as_numbers, missing_in, take_values
 from glmle.design.watch import FEWEST_ROWS_FOR_THREADS
@@ -69,7 +69,7 @@ class Reading:
 
     def needing(self, variable: Variable) -> Array | None:
         """Which rows need a variable; None if all do, as all new rows do."""
-        return answers(self.values[variable.needed_if]) == 1 if variable.needed_if in self.values else None
+        return as_binary(self.values[variable.needed_if]) == 1 if variable.needed_if in self.values else None
 
     def numbers(self, key: str) -> PerRow:
         """A variable as floats, or None if the model does not have it."""
@@ -176,10 +176,23 @@ def read(
 
     patsy's transforms, and functions that cannot take a missing value, are left for `finish`.
     """
-    labels = {key: variable.expression.text for key, variable in variables.items()} | {key: key for key in constants}
-    split = table.size > FEWEST_ROWS_FOR_THREADS
+    reading = _evaluate_all(table, variables, constants, learn)
+    if not (gaps := _find_gaps(reading, variables)):
+        return reading
+    if refuse_missing:
+        name, missing = next(iter(gaps.items()))
+        raise DataError(f"{name} is missing in {table.name_rows(missing)}, and missing='raise' was asked for.")
+    reading = reading.take(~np.logical_or.reduce(list(gaps.values())))
+    reading.incomplete = table.size - reading.table.size
+    reading.gaps = {name: int(gap.sum()) for name, gap in gaps.items()}
+    return reading
 
+
+def _evaluate_all(
+    table: Table, variables: Mapping[str, Variable], constants: Mapping[str, Any], learn: bool
+) -> Reading:
     def evaluate(variable: Variable) -> tuple[Values, bool]:
+        """Its values, or None if they must wait; and whether they are ordinary."""
         expression = variable.expression
         if expression.waits_for_complete_rows:
             return None, False
@@ -191,16 +204,32 @@ def read(
             return None, False
         return values, _is_ordinary(_or_checksums(table, expression, values))
 
-    if split:
+    if split := table.size > FEWEST_ROWS_FOR_THREADS:
         # Frames are not safe to index from several threads.
-        for name in {name for v in variables.values() for name in v.expression.columns if name in table}:
+        for name in {name for each in variables.values() for name in each.expression.columns if name in table}:
             table.column(name)
     with one_blas_thread_for(table.size):
-        evaluated = dict(zip(variables, thread_map(evaluate, list(variables.values()), split=split)))
-    reading = Reading(table, {key: values for key, (values, _) in evaluated.items() if values is not None}, labels)
-    reading.values.update(constants)
-    unusual = [key for key, (values, ordinary) in evaluated.items() if values is not None and not ordinary]
+        evaluated = thread_map(evaluate, list(variables.values()), split=split)
 
+    labels = {key: variable.expression.text for key, variable in variables.items()} | {key: key for key in constants}
+    reading = Reading(table, {}, labels)
+    for key, (values, is_ordinary) in zip(variables, evaluated):
+        if values is not None:
+            reading.values[key] = values
+            if not is_ordinary:
+                reading.unusual.append(key)
+    reading.values.update(constants)
+    # A variable that says which rows need the others cannot wait.
+    conditions = {variable.needed_if for variable in variables.values() if variable.needed_if}
+    for key in conditions.intersection(variables).difference(reading.values):
+        reading.values[key] = _where_complete(variables[key].expression, table, learn=learn)
+        reading.unusual.append(key)
+    return reading
+
+
+def _find_gaps(reading: Reading, variables: Mapping[str, Variable]) -> dict[str, Array]:
+    """The rows that are incomplete, by the column or the expression that makes them so."""
+    table, values, unusual = reading.table, reading.values, reading.unusual
     gaps: dict[str, Array] = {}
 
     def add_gap(variable: Variable, name: str, gap: Array) -> None:
@@ -208,44 +237,34 @@ def read(
         if (gap := gap if needing is None else gap & needing).any():
             gaps[name] = gap | gaps.get(name, False)
 
-    conditions = {variable.needed_if for variable in variables.values() if variable.needed_if}
-    for key in conditions.intersection(variables).difference(reading.values):
-        reading.values[key] = _where_complete(variables[key].expression, table, learn=learn)
-        unusual.append(key)
     for key, variable in variables.items():
         expression = variable.expression
         if not variable.drops_missing:
             continue
         if not expression.bare:
-            for name, gap in _gaps_of(expression, table, reading.values.get(key)).items():
+            for name, gap in _gaps_of(expression, table, values.get(key)).items():
                 add_gap(variable, name, gap)
-        elif key in unusual and (found := missing_in(reading.values[key])) is not None:
+        elif key in unusual and (found := missing_in(values[key])) is not None:
             add_gap(variable, expression.text, found)
         if variable.needed_if and variable.needed_if not in variables and key in unusual:
             # A new row may be one that would not have needed it.
-            add_gap(variable, expression.text, unusable(reading.values[key]))
+            add_gap(variable, expression.text, unusable(values[key]))
+
+    # An expression may give missing values of its own, as x.shift() does. Those of log(-1) are left to be refused.
     explained = np.logical_or.reduce(list(gaps.values())) if gaps else np.False_
     for key in unusual:
-        expression, drops = variables[key].expression, variables[key].drops_missing
-        if not expression.bare and drops and (found := missing_in(reading.values[key])) is not None:
-            new = found & ~explained
-            if new.any() and (isinstance(reading.values[key], Labels) or not expression.made_invalid(table)):
-                add_gap(variables[key], expression.text, new)
-    open_ends = [missing_in(reading.values.get(key, 0.0)) for key, v in variables.items() if v.role == "open"]
-    if open_ends and all(found is not None for found in open_ends):
-        both: Any = np.all(np.array(open_ends), axis=0)
-        if both.any():
-            gaps[" + ".join(labels[key] for key, v in variables.items() if v.role == "open")] = both
+        variable, expression = variables[key], variables[key].expression
+        if not expression.bare and variable.drops_missing and (found := missing_in(values[key])) is not None:
+            own = found & ~explained
+            if own.any() and (isinstance(values[key], Labels) or not expression.made_invalid(table)):
+                add_gap(variable, expression.text, own)
 
-    if gaps:
-        if refuse_missing:
-            name, missing = next(iter(gaps.items()))
-            raise DataError(f"{name} is missing in {table.name_rows(missing)}, and missing='raise' was asked for.")
-        reading = reading.take(~np.logical_or.reduce(list(gaps.values())))
-        reading.incomplete = table.size - reading.table.size
-        reading.gaps = {name: int(gap.sum()) for name, gap in gaps.items()}
-    reading.unusual = unusual
-    return reading
+    # One of two bounds may be missing, but not both.
+    bounds = [key for key, variable in variables.items() if variable.role == "open"]
+    open_ends = [found for key in bounds if (found := missing_in(values.get(key, 0.0))) is not None]
+    if bounds and len(open_ends) == len(bounds) and (unbounded := np.logical_and.reduce(open_ends)).any():
+        gaps[" + ".join(reading.labels[key] for key in bounds)] = unbounded
+    return gaps
 
 
 def _where_complete(expression: Expression, table: Table, *, learn: bool = False) -> Values:
@@ -254,8 +273,8 @@ def _where_complete(expression: Expression, table: Table, *, learn: bool = False
     return spread_out(expression.evaluate(table.take(np.flatnonzero(complete)), learn=learn), complete)
 
 
-def _finish_partial(reading: Reading, key: str, variable: Variable, learn: bool) -> None:
-    """A variable learns from the rows that need it, and is checked in those alone."""
+def _finish_conditional(reading: Reading, key: str, variable: Variable, learn: bool) -> None:
+    """A variable that only some rows need learns from those, and is checked in those alone."""
     needing = reading.needing(variable)
     if needing is None or (key in reading.values and key not in reading.unusual):
         return
@@ -269,11 +288,11 @@ def _finish_partial(reading: Reading, key: str, variable: Variable, learn: bool)
 
 def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool = False) -> Reading:
     """Evaluate the rest on the usable rows, and refuse numbers that no model can take."""
-    unusual, partial = set(reading.unusual), []
+    unusual, conditional = set(reading.unusual), []
     for key, variable in variables.items():
         reading.expressions[key] = variable.expression
         if variable.needed_if in variables or variable.needed_if in reading.values:
-            partial += [key] if reading.table.size else []
+            conditional += [key] if reading.table.size else []
             continue
         if key not in reading.values and reading.table.size:
             reading.values[key] = variable.expression.evaluate(reading.table, learn=learn)
@@ -290,6 +309,6 @@ def finish(reading: Reading, variables: Mapping[str, Variable], *, learn: bool =
         elif variable.drops_missing:
             reading.refuse(missing is not None and missing, key, "is not a number")
             _check_range(reading, key, may_be_infinite=variable.role == "censored")
-    for key in partial:
-        _finish_partial(reading, key, variables[key], learn)
+    for key in conditional:
+        _finish_conditional(reading, key, variables[key], learn)
     return reading

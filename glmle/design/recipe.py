@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,17 @@ WEIGHTS, COUNTS = option_key("weights"), option_key("freq_weights")
 SAMPLING = option_key("sampling_weights")
 
 
-def response_key(predictor: int) -> str:
-    """The key of a later equation's own response, by its predictor counted from the end."""
-    return option_key(f"response {predictor}")
+def response_key(number: int) -> str:
+    """The key of one of the formula's responses, from 0; or of a later equation's, by its predictor from the end."""
+    return option_key(f"response {number}")
+
+
+def offset_key(number: int) -> str:
+    return option_key(f"offset {number}")
+
+
+def groups_key(number: int) -> str:
+    return option_key(f"groups {number}")
 
 
 @dataclass
@@ -251,6 +260,7 @@ class Recipe:
         return values
 
     def has(self, name: str) -> bool:
+        """Whether an option was given."""
         return option_key(name) in self.variables or option_key(name) in self.constants
 
     def statement(self, name: str) -> str:
@@ -276,15 +286,12 @@ class Recipe:
     def replaced_by(self, given: Collection[str]) -> list[str]:
         """The offsets that options given for new rows take the place of."""
         own = [key for key in self.offsets if key not in self.later_offsets]
-        has_offset = self.has("offset") or bool(own)
-        for name, other, has_own, has_other in (
-            ("offset", "exposure", has_offset, self.has("exposure")),
-            ("exposure", "offset", self.has("exposure"), has_offset),
-        ):
-            if name in given and has_other and not has_own:
+        has = {"offset": self.has("offset") or bool(own), "exposure": self.has("exposure")}
+        for name, other in permutations(has):
+            if name in given and has[other] and not has[name]:
                 raise DataError(f"The model has an {other}, which {name}= would add to. Pass {other}= to replace it.")
         in_formula = own if "offset" in given and not self.has("offset") else []
-        return [*in_formula, *(option_key(name) for name in ("offset", "exposure") if name in given)]
+        return [*in_formula, *(option_key(name) for name in has if name in given)]
 
     def all_offsets(self, reading: Reading) -> list[PerRow]:
         """What is added to each predictor; None where nothing is."""
@@ -306,6 +313,7 @@ class Recipe:
         return any(LEVEL in layout.levels for layout in self.layouts[:1])
 
     def rows(self, reading: Reading, response: dict[str, PerRow]) -> Rows:
+        """The designs and offsets of some rows. Predictors that share a layout share a design."""
         size = reading.table.size
         if size:
             values = self.factor_values(reading, self.factors)
@@ -322,6 +330,7 @@ class Recipe:
 
 
 def without_weightless(reading: Reading, weightless: PerRow) -> Reading:
+    """Without these rows, which count as having no weight, and not as incomplete."""
     if not np.any(weightless):
         return reading
     rest = reading.take(~np.broadcast_to(weightless, reading.table.size))
@@ -330,6 +339,7 @@ def without_weightless(reading: Reading, weightless: PerRow) -> Reading:
 
 
 def row_wise_expression(name: str, value: Any, table: Table, scope: Any) -> Expression:
+    """What an option's value stands for. An array joins the table, under the option's key."""
     if isinstance(value, Expression):
         return value
     if isinstance(value, Labelled):

@@ -32,6 +32,7 @@ FEWEST_GROUPS = 30
 
 def block_slices(size: int, rows_each: int = BLOCK_ROWS) -> list[slice]:
     """Equal blocks. They depend on the data alone, so that sums do not depend on the number of threads."""
+    # An even number of them keeps two threads equally busy.
     count = min(size, 1) if size < min(rows_each, FEWEST_ROWS_TO_SPLIT) else 2 * -(-size // (2 * rows_each))
     return [slice(*ends) for ends in pairwise(size * k // max(count, 1) for k in range(count + 1))]
 

@@ -50,10 +50,11 @@ class Syntax(NamedTuple):
     paths: tuple[str, ...]
     # The names that stand beside an operator, and so cannot be functions.
     operands: frozenset[str]
-    # The names that it reads only through steps, which have no slope.
+    # The names that it reads only through comparisons, roundings and the like, which have no slope.
     stepwise: frozenset[str]
     # The keys of its summaries of a column.
     summaries: tuple[str, ...]
+    # Whether it makes a comparison, whose sides could be mistyped.
     compares: bool
     # The functions whose result it takes a subscript of.
     subscripted: frozenset[str]
@@ -61,7 +62,7 @@ class Syntax(NamedTuple):
     places: dict[Any, list[tuple[str, ...]]]
 
 
-def numbered(name: str, counts: Counter[str]) -> str:
+def _numbered(name: str, counts: Counter[str]) -> str:
     """The key of a function's next call in an expression: its name, with a number from the second on."""
     counts[name] += 1
     return name if counts[name] == 1 else f"{name} {counts[name]}"
@@ -131,12 +132,12 @@ class _Rewriter(ast.NodeTransformer):
         if not kind or name == "_range":
             return super().visit(node)
         name, outside = self.name(name), (self.within, self.repeats)
-        key = numbered(name, self.counts) if isinstance(node, ast.Call) else ""
+        key = _numbered(name, self.counts) if isinstance(node, ast.Call) else ""
         is_summary = key and name in vocabulary.SUMMARIES and not self.repeats
         if is_summary:
             self.summaries.append(key)
             self.within += (key,)
-        self._note(node, kind, name)
+        self._add_step(node, kind, name)
         self.repeats |= isinstance(node, _REPEATED)
         visited = super().visit(node)
         self.within, self.repeats = outside
@@ -145,10 +146,12 @@ class _Rewriter(ast.NodeTransformer):
             self.keys[next(reversed(self.calls))] = key
         if not is_summary:
             return visited
-        return _call("_summary", ast.Constant(key), ast.Lambda(ast.arguments([], [], None, [], [], None, []), visited))
+        # As a lambda, it is computed only if its value has not been learnt.
+        no_arguments = ast.arguments([], [], None, [], [], None, [])
+        return _call("_summary", ast.Constant(key), ast.Lambda(no_arguments, visited))
 
-    def _note(self, node: Any, kind: str, name: str) -> None:
-        arguments = [*getattr(node, "args", ()), *getattr(node, "keywords", ())] if isinstance(node, ast.Call) else []
+    def _add_step(self, node: ast.AST, kind: str, name: str) -> None:
+        arguments = [*node.args, *node.keywords] if isinstance(node, ast.Call) else []
         # A method's first operand stands before its dot.
         others = arguments if kind == "method" else arguments[1:]
         if name in ("isin", "_is_in", "digitize") and self.reads(*others):
@@ -156,9 +159,8 @@ class _Rewriter(ast.NodeTransformer):
             self.steps.append(Step("other", "", self.reads(*others), self.within))
         if kind != "function" and name in vocabulary.CHOOSERS and (kind, name) != ("numpy", "where"):
             # These pass on a missing value, but take a missing condition for false and a missing bound for none.
-            self.steps.append(
-                Step("method", "choice", self.reads(*others if name == "clip" else arguments[:1]), self.within)
-            )
+            deciding = others if name == "clip" else arguments[:1]
+            self.steps.append(Step("method", "choice", self.reads(*deciding), self.within))
         elif name != "_is_in":
             self.steps.append(Step(kind, name, self.reads(node), self.within))
 
@@ -238,6 +240,7 @@ def _comparison(operator: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.Cal
 
 
 def _smooth_names(node: ast.AST, aliases: dict[str, Any]) -> set[str]:
+    """The names that it reads other than through a comparison, a rounding or the like."""
     name = aliases.get(name := _called(node)[1], name)
     if name in vocabulary.STEPWISE or (name == "astype" and "float" not in ast.unparse(node).rpartition("astype")[2]):
         return set()

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from glmle.arrays import Array
-from glmle.design.rows import block_slices
 from glmle.design.values import LARGEST_EXACT, plain_array, with_usual_dtype
 from glmle.design.watch import FEWEST_ROWS_FOR_THREADS, Watch
 from glmle.errors import DataError, MissingColumnError, suggestion
@@ -28,24 +27,13 @@ def copies_on_write() -> bool:
     return ALWAYS_COPIES_ON_WRITE or pd.options.mode.copy_on_write is True
 
 
-def from_polars(series: Any) -> pd.Series:
+def _from_polars(series: Any) -> pd.Series:
     if series.dtype.is_numeric() and not series.dtype.is_decimal() and not series.null_count():
         return pd.Series(series.to_numpy(), name=series.name, copy=False)
     if series.dtype.is_integer():
         return series.to_pandas(use_pyarrow_extension_array=True)
     # A polars Categorical, unlike an Enum, has no order of its own.
     return (series.cast(str) if str(series.dtype).startswith("Categorical") else series).to_pandas()
-
-
-def columns_of(matrix: Array) -> Array:
-    """A copy of a matrix with each column contiguous, as the rows of the result."""
-    columns = np.empty(matrix.shape[::-1], dtype=float if matrix.dtype.kind in "biuf" else object)
-
-    def transpose(rows: slice) -> None:
-        columns[:, rows] = matrix[rows].T
-
-    thread_map(transpose, block_slices(len(matrix), 8192))
-    return columns
 
 
 def _frame_of(data: Any) -> pd.DataFrame:
@@ -70,24 +58,23 @@ def _is_read_in_place(values: Any) -> bool:
 class Table:
     """Columns by name. They come from a pandas or polars frame, on first use, or were attached as arrays."""
 
-    def __init__(self, frame: Any, index: pd.Index, columns: dict[str, Any] | None = None, rows: Array | None = None):
-        self.frame, self.index, self.rows = frame, index, rows
+    def __init__(
+        self,
+        frame: Any,
+        index: pd.Index,
+        columns: dict[str, Any] | None = None,
+        rows: Array | None = None,
+        is_partition: bool = False,
+    ) -> None:
+        """`rows` picks from the frame and the columns. A partition is one piece of a Dask DataFrame."""
+        self.frame, self.index, self.rows, self.is_partition = frame, index, rows, is_partition
         self.columns = {} if columns is None else columns
         self.size = len(index)
         self.watch: Watch | None = None
-        # Whether these are only some of the rows, the rest being in other Dask partitions.
-        self.is_partition = False
 
     @classmethod
-    def of_partition(cls, frame: Any) -> Table:
-        table = cls.of(frame)
-        table.is_partition = True
-        return table
-
-    def _derived(self, *arguments: Any) -> Table:
-        table = Table(*arguments)
-        table.is_partition = self.is_partition
-        return table
+    def of_partition(cls, frame: pd.DataFrame) -> Table:
+        return cls(frame.copy(deep=False), frame.index, is_partition=True)
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -148,7 +135,7 @@ class Table:
             if isinstance(values, pd.DataFrame):
                 raise DataError(f"The data have more than one column named {name!r}.")
             if not isinstance(values, pd.Series):
-                values = from_polars(values)
+                values = _from_polars(values)
             if not isinstance(values.dtype, np.dtype) and (usual := with_usual_dtype(values.array)) is not values.array:
                 values = pd.Series(usual, index=values.index, name=values.name, copy=False)
             self.columns[name] = values
@@ -162,20 +149,20 @@ class Table:
         return values if self.rows is None else values[self.rows]
 
     def take(self, rows: Array) -> Table:
-        return self._derived(self.frame, self.index[rows], self.columns, rows if self.rows is None else self.rows[rows])
+        of_frame = rows if self.rows is None else self.rows[rows]
+        return Table(self.frame, self.index[rows], self.columns, of_frame, self.is_partition)
 
     def replacing(self, columns: Mapping[str, Any], keep: Collection[str]) -> Table:
         """These rows, with the given columns and those in `keep`."""
-        return self._derived(
-            None, self.index, {**{name: self.values(name) for name in keep if name not in columns}, **columns}
-        )
+        kept = {name: self.values(name) for name in keep if name not in columns}
+        return Table(None, self.index, {**kept, **columns}, is_partition=self.is_partition)
 
     def aligned(self, label: str, values: Any) -> Any:
         """A private copy of one value for each row: a Series by its index, anything else by position."""
         if library_of(values) == "polars" and not hasattr(values, "shape"):
             raise DataError(f"{label} cannot be a polars expression. Write it as text, as in 'x > 2', or select it.")
         if library_of(values) == "polars":
-            values = from_polars(values).array if len(values.shape) == 1 else values.to_numpy()
+            values = _from_polars(values).array if len(values.shape) == 1 else values.to_numpy()
         elif isinstance(values, pd.Series | pd.DataFrame):
             if not values.index.equals(self.index):
                 if not values.index.is_unique:

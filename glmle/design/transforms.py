@@ -143,9 +143,8 @@ class Polynomial(Transform):
         # The first variable's degree changes fastest.
         degrees = [each[::-1] for each in product(range(self.degree + 1), repeat=len(powers))]
         chosen = [each for each in degrees if 0 < sum(each) <= self.degree]
-        return np.array(
-            [np.prod(np.broadcast_arrays(*map(list.__getitem__, powers, each)), axis=0) for each in chosen]
-        ).T
+        factors = [[own[degree] for own, degree in zip(powers, each)] for each in chosen]
+        return np.array([np.prod(np.broadcast_arrays(*each), axis=0) for each in factors]).T
 
 
 class EventCode(Transform):

@@ -140,11 +140,10 @@ def plain_array(raw: Any) -> Any:
 def _exact_integers(objects: Array) -> Any:
     missing = pd.isna(objects)
     present = np.where(missing, 0, objects)
-    lowest, highest = present.min(), present.max()
-    dtype = next(
-        (each for each in (np.int64, np.uint64) if np.iinfo(each).min <= lowest <= highest <= np.iinfo(each).max), None
-    )
-    return None if dtype is None else pd.arrays.IntegerArray(present.astype(dtype), missing)
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= present.min() and present.max() <= np.iinfo(dtype).max:
+            return pd.arrays.IntegerArray(present.astype(dtype), missing)
+    return None
 
 
 def with_usual_dtype(values: Any) -> Any:

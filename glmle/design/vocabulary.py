@@ -78,4 +78,6 @@ def passes_on_missing(kind: str, name: str) -> bool:
 
 def is_row_wise(kind: str, name: str) -> bool | None:
     """Whether a NumPy function or a method treats each row alone; None if its name does not say."""
-    return True if name in _ROW_WISE.get(kind, ()) else False if name in _ACROSS_ROWS else None
+    if name in _ROW_WISE.get(kind, ()):
+        return True
+    return False if name in _ACROSS_ROWS else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -132,14 +133,14 @@ class Model(ModelAdapter):
         unknown.pop("full_output", None)
         if misplaced := {name for options in KINDS.values() for name in options}.intersection(unknown):
             raise DataError(f"fit has no option {min(misplaced)!r}; pass it as cov_kwds={{{min(misplaced)!r}: ...}}.")
-        check_keywords("fit", unknown, Model.fit.__code__.co_varnames[1:11])
-        self, method = self._fitted_by(method)
+        check_keywords("fit", unknown, FIT_OPTIONS)
+        model, method = self._fitted_by(method)
         check_choice("method", method, METHODS)
         if penalty is not None:
             check_choice("penalty", penalty, ["firth"])
-        self._check_method(method, penalty)
-        if penalty is not None and OWN_LIKELIHOOD in self.settings:
-            raise DataError(f"penalty='firth' needs the parent's likelihood, and {type(self).__name__} has its own.")
+        model._check_method(method, penalty)
+        if penalty is not None and OWN_LIKELIHOOD in model.settings:
+            raise DataError(f"penalty='firth' needs the parent's likelihood, and {type(model).__name__} has its own.")
         cov_options = dict(cov_kwds or {})
         use_t = cov_options.pop("use_t", use_t)
         check_request(cov_type, cov_options)
@@ -147,14 +148,14 @@ class Model(ModelAdapter):
             raise DataError(f"maxiter must be a whole number that is not negative, not {maxiter!r}.")
         if tol is not None and not (isinstance(tol, int | float) and tol > 0):
             raise DataError(f"tol must be a positive number, not {tol!r}.")
-        start = None if start_params is None else _finite_start(self._vector(start_params, "start_params"))
+        start = None if start_params is None else _finite_start(model._vector(start_params, "start_params"))
 
         request = Request(start=start, maxiter=maxiter, tol=tol, firth=penalty is not None)
-        fit = self._maximised(request, method, self._axes(grid, method), disp)
-        results = MLEResults(self, fit, covariance(fit, self._information, cov_type, cov_options), use_t)
+        fit = model._maximised(request, method, model._axes(grid, method), disp)
+        results = MLEResults(model, fit, covariance(fit, model._information, cov_type, cov_options), use_t)
         if disp:
             print(results.trace.to_string())
-        if note := limit_note(self._spec, fit.estimate):
+        if note := limit_note(model._spec, fit.estimate):
             warnings.warn(note, SeparationWarning, stacklevel=2)
         return results
 
@@ -257,6 +258,9 @@ class Model(ModelAdapter):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Saved({"model": self._saved()}).__reduce__()
+
+
+FIT_OPTIONS = [name for name in signature(Model.fit).parameters if name not in ("self", "unknown")]
 
 
 def _finite_start(start: Array) -> Array:

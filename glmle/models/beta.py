@@ -14,6 +14,7 @@ from glmle.distributions.base import Distribution
 from glmle.distributions.links import LINKS
 from glmle.errors import check_choice
 from glmle.models.outcomes import only_response
+from glmle.models.regression import CHANCE_LINKS
 from glmle.models.second_equation import WithSecondEquation
 
 
@@ -50,7 +51,7 @@ class Beta(WithSecondEquation):
     _second = "precision"
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
-        check_choice("link", settings["link"], ["logit", "probit", "cloglog"])
+        check_choice("link", settings["link"], CHANCE_LINKS)
 
     def _formulas(self) -> dict[str, str | None]:
         return {"precision": self.settings["precision"]}

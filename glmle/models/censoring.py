@@ -168,9 +168,8 @@ class CensoredOutcome(Outcome):
             )
             response |= {"lower": np.maximum(lower, floor), "truncate_left": floor}
         if ceiling is not None:
-            outside = (
-                (lower > ceiling) | ((lower == ceiling) & (lower < upper)) | ((lower == -np.inf) & (upper > ceiling))
-            )
+            starts_above = (lower > ceiling) | ((lower == ceiling) & (lower < upper))
+            outside = starts_above | ((lower == -np.inf) & (upper > ceiling))
             reading.refuse(
                 outside, key, f"lies above its truncation bound {reading.labels[CEILING]}, so could not be seen,"
             )
@@ -202,6 +201,7 @@ def _snapped(values: Array, limit: PerRow, reading: Reading, *keys: str) -> Arra
 
 
 def _opened(y: Array, mask: PerRow, end: float) -> Array:
+    """A bound that is the response, but for the infinite `end` in the masked rows."""
     if not mask.any():
         return y
     # Branch-free, since np.where is slow on a mask with no pattern.

@@ -11,7 +11,7 @@ from glmle.distributions.links import LINKS
 from glmle.distributions.scaled import Scaled
 from glmle.errors import DataError, check_choice
 from glmle.models.levels import ChoiceOutcome, OrderedOutcome
-from glmle.models.regression import Regression
+from glmle.models.regression import CHANCE_LINKS, Regression
 
 
 class LevelsModel(Regression):
@@ -47,7 +47,7 @@ class Ordered(LevelsModel):
 
     def _settle(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
         settings["link"] = "logit" if settings["link"] == "logistic" else settings["link"]
-        check_choice("link", settings["link"], ["logit", "probit", "cloglog"])
+        check_choice("link", settings["link"], CHANCE_LINKS)
         if (levels := settings["levels"]) is not None:
             levels = levels.tolist() if hasattr(levels, "tolist") else levels
             if not isinstance(levels, list | tuple | range) or len(set(levels)) < len(levels):

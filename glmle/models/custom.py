@@ -22,7 +22,7 @@ ADVICE = (
 )
 
 
-def usable(function: Any) -> Callable[..., Any]:
+def or_refusal(function: Any) -> Callable[..., Any]:
     """The function, or if a saved fit could not bring it back, one that says why."""
     if not isinstance(function, Unavailable):
         return function
@@ -104,8 +104,8 @@ class MLE(Regression):
         settings = self.settings
         if isinstance(settings["distribution"], Distribution):
             return settings["distribution"]
-        function = usable(settings["loglike"] or settings["distribution"])
-        mean = usable(settings["mean"] or settings["distribution"])
+        function = or_refusal(settings["loglike"] or settings["distribution"])
+        mean = or_refusal(settings["mean"] or settings["distribution"])
         return Custom(function, list(settings["parameters"]), settings["columns"], mean)
 
     def _trial_calls(self) -> dict[str, Callable[[], Any]]:

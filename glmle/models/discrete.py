@@ -123,7 +123,7 @@ class Poisson(CountModel, FamilyModel):
 
     @property
     def _takes_firth(self) -> bool:
-        return not self._is_truncated
+        return not self._is_truncated and super()._takes_firth
 
     def _check_method(self, method: str, penalty: str | None) -> None:
         if penalty is not None and self._is_truncated:

@@ -21,7 +21,7 @@ from glmle.inference.grouped import Groups
 from glmle.inference.prediction import predict
 from glmle.likelihood import Coordinates, Likelihood, Point, row_derivatives
 from glmle.models.base import Model
-from glmle.models.inputs import named_columns
+from glmle.models.from_arrays import named_columns
 from glmle.optimize.absorbed.solve import rank_of
 from glmle.optimize.estimate import estimate_at
 
@@ -38,10 +38,8 @@ class RowModel(Model):
         """The fitted rows' response as numbers: the share of successes, or an interval's two bounds."""
         if self._spec.dataset.source is None:
             return None
-        reading, rows = self._spec.dataset.only_part("endog")
-        columns = (
-            [rows.response["y"]] if "y" in rows.response else map(reading.numbers, self._spec.dataset.recipe.response)
-        )
+        (reading, rows), recipe = self._spec.dataset.only_part("endog"), self._spec.dataset.recipe
+        columns = [rows.response["y"]] if "y" in rows.response else map(reading.numbers, recipe.response)
         stacked = np.column_stack(list(columns))
         return stacked[:, 0] if stacked.shape[1] == 1 else stacked
 
@@ -134,11 +132,9 @@ class RowModel(Model):
             kernel = distribution.loglike(rows.prepared(distribution.prepare), etas)
             if family is None:
                 return rows.weighted(kernel + distribution.constant(rows.response))
-            return (
-                np.nan
-                if family.quasi
-                else rows.weighted(kernel / dispersion + family.saturated(rows.response, dispersion))
-            )
+            if family.quasi:
+                return np.nan
+            return rows.weighted(kernel / dispersion + family.saturated(rows.response, dispersion))
 
         return self._by_row(params, values)
 
@@ -161,13 +157,12 @@ class RowModel(Model):
         if library_of(new) in ("pandas", "polars") and len(new.shape) == 2 and {*keys} <= {*map(str, new.columns)}:
             return new.rename(columns=str) if library_of(new) == "pandas" else new
         if np.ndim(new) < 2 and len(keys) > 1:
+            # It is one row.
             labelled = hasattr(new, "keys") and all(key in new for key in keys)
             new = np.array([[new[key] for key in keys]]) if labelled else np.reshape(new, (1, -1))
         index, names, columns = named_columns(new, "exog")
-        if keys and (
-            len(columns) != len(keys)
-            or (len(keys) > 1 and all(isinstance(name, str) for name in names) and self._labelled)
-        ):
+        has_other_names = len(keys) > 1 and self._labelled and all(isinstance(name, str) for name in names)
+        if keys and (len(columns) != len(keys) or has_other_names):
             raise DataError(f"The new exog must have the model's {len(keys)} columns: {', '.join(keys[:12])}.")
         return Table(None, index, dict(zip(keys, columns)))
 

@@ -14,7 +14,7 @@ from glmle.design.expression import Unavailable
 from glmle.errors import DataError, check_keywords
 from glmle.inference.fit import Specification
 from glmle.models.base import Model
-from glmle.models.custom import ADVICE, usable
+from glmle.models.custom import ADVICE, or_refusal
 from glmle.optimize.function import FunctionProblem
 from glmle.results import MLEResults
 
@@ -43,15 +43,15 @@ class Function(Model):
         settings = self.settings = state["settings"]
         size = len(settings["names"])
         shapes = {"loglike": (), "score": (size,), "hessian": (size, size)}
-        functions = [settings[name] and self._checked(name, shape) for name, shape in shapes.items()]
+        loglike, score, hessian = (settings[name] and self._checked(name, shape) for name, shape in shapes.items())
         lower, upper = settings["bounds"]
-        problem = FunctionProblem(functions[0], functions[1], functions[2], lower, upper, settings["start"])
+        problem = FunctionProblem(loglike, score, hessian, lower, upper, settings["start"])
         self._spec = Specification(settings["names"], function=problem)
 
     def _checked(self, name: str, shape: tuple[int, ...]) -> Callable[[Array], Any]:
         function, args = self.settings[name], self.settings["args"]
-        lost = next((each for each in (function, *args) if usable(each) is not each), function)
-        function = usable(lost)
+        lost = [each for each in (function, *args) if isinstance(each, Unavailable)]
+        function = or_refusal(lost[0] if lost else function)
 
         def call(params: Array) -> Any:
             try:

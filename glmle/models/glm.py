@@ -72,19 +72,20 @@ class FamilyModel(Regression):
     link: str
     _absorbs = True
     _implied_intercepts = ("scale",)
+    # Whether it is R's glm, whose weights are prior weights, and whose iterations can be replayed.
+    _is_glm = False
 
     def _formulas(self) -> dict[str, str | None]:
         return {} if self.settings.get("scale") is None else {"scale": self.settings["scale"]}
 
     def _distribution(self, outcome: Outcome) -> Distribution:
         cls = FAMILIES[self.family][0]
-        family = cls(
-            LINKS[self.link], free_dispersion=issubclass(cls, Dispersed), quasi=self.family.startswith("quasi")
-        )
+        has_dispersion, is_quasi = issubclass(cls, Dispersed), self.family.startswith("quasi")
+        family = cls(LINKS[self.link], free_dispersion=has_dispersion, quasi=is_quasi)
         return Scaled(family) if self._formulas() else family
 
     def _outcome(self) -> Outcome:
-        support, prior = FAMILIES[self.family][1], isinstance(self, GLM)
+        support, prior = FAMILIES[self.family][1], self._is_glm
         if support == "binomial":
             return BinomialOutcome(prior, quasi=self.family != "binomial", success=self.settings["success"])
         return NumericOutcome(prior, support)
@@ -105,7 +106,7 @@ class FamilyModel(Regression):
             raise DataError(
                 "penalty='firth' is only for binomial and Poisson models with no scale= and an unrestricted link."
             )
-        if not isinstance(self, GLM):
+        if not self._is_glm:
             super()._check_method(method, None)
 
     def _advice(self, separated: bool) -> str:
@@ -146,6 +147,7 @@ class GLM(FamilyModel):
 
     _settings = {"family": "gaussian", "link": None, "success": None, "power": None, "theta": None}
     _row_wise = {"var_weights": "needed", "sampling_weights": "needed"}
+    _is_glm = True
 
     def __init__(self, endog: Any, exog: Any = None, family: Any = None, **options: Any) -> None:
         super().__init__(endog, exog, family=family, **options)

@@ -9,7 +9,7 @@ import numpy as np
 from glmle.arrays import Array
 from glmle.design.dataset import Dataset
 from glmle.design.formula import RandomTerm
-from glmle.design.recipe import option_key
+from glmle.design.recipe import groups_key
 from glmle.design.rows import Rows
 from glmle.distributions.base import Distribution
 from glmle.distributions.random_intercept import RandomIntercept
@@ -21,7 +21,7 @@ from glmle.runs import REPEATS
 def add_groups(inputs: Inputs, texts: Sequence[str]) -> None:
     """The rows that agree in all these labels are a group."""
     for k, text in enumerate(texts):
-        inputs.add_label(option_key(f"groups {k}"), text)
+        inputs.add_label(groups_key(k), text)
 
 
 def add_random_intercept(inputs: Inputs, terms: Sequence[RandomTerm]) -> None:

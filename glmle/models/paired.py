@@ -11,7 +11,7 @@ import numpy as np
 
 from glmle.arrays import Array, PerRow
 from glmle.design.outcome import Outcome, Seen
-from glmle.design.partial import answers, spread_out
+from glmle.design.partial import as_binary, spread_out
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, response_key
 from glmle.design.rows import Rows
@@ -42,7 +42,7 @@ class PairedOutcome(Outcome):
         return getattr(self.own, "limits_known", True)
 
     def other(self, reading: Reading) -> Array:
-        values = answers(reading.values[self.key])
+        values = as_binary(reading.values[self.key])
         if np.ndim(values) != 1:
             raise DataError(f"{reading.labels[self.key]} must be one column of 0 and 1.")
         advice = "Write a condition that says which rows are 1, as in \"status == 'employed' ~ z\"."
@@ -101,7 +101,7 @@ class SelectedOutcome(PairedOutcome):
         return "latent"
 
     def own_rows(self, reading: Reading, keys: Sequence[str]) -> Reading:
-        return reading.only(keys).take(answers(reading.values[self.key]) == 1)
+        return reading.only(keys).take(as_binary(reading.values[self.key]) == 1)
 
     def without_variety(self) -> str:
         return "there is no selection to model. A selected row is dropped if it lacks the outcome or its regressors."

@@ -25,8 +25,9 @@ from glmle.inference.fit import Specification, equations_of
 from glmle.inference.prediction import OFFSETS
 from glmle.models.base import Model
 from glmle.models.evaluation import RowModel
+from glmle.models.from_arrays import from_arrays, is_labelled
 from glmle.models.grouping import add_random_intercept, require_replication, require_variation, with_random_intercept
-from glmle.models.inputs import Inputs, caller_scope, from_arrays, is_labelled, presence, state_options
+from glmle.models.inputs import Inputs, caller_scope, presence, state_options
 from glmle.models.restating import restated
 from glmle.models.survival import read_surv
 from glmle.optimize.estimate import Estimate
@@ -38,6 +39,8 @@ from glmle.storage.dataset import describe_dataset, read_dataset
 ROW_WISE = {"offset": "needed", "exposure": "needed", "weights": "needed", "freq_weights": "needed"}
 # The options that are part of the response, as the arguments of R's Surv() are.
 OF_RESPONSE = ("event", "left", "right", "truncate_left", "truncate_right")
+# The links of a probability, in the models that offer a choice and are not GLMs.
+CHANCE_LINKS = ("logit", "probit", "cloglog")
 
 
 class Regression(RowModel):
@@ -194,8 +197,9 @@ class Regression(RowModel):
     def _add_variables(self, inputs: Inputs) -> None:
         """Anything more that the model reads."""
 
-    def _build(self, inputs: Inputs, terms: list[Any], options: dict[str, Any]) -> None:
-        roles, recipe = ROW_WISE | self._row_wise, inputs.recipe
+    def _read_options(self, inputs: Inputs, options: dict[str, Any]) -> None:
+        """Keep those that hold for the whole model as its settings, and bind the row-wise ones."""
+        roles = ROW_WISE | self._row_wise
         check_keywords(type(self).__name__, options, self._option_names())
         options = {name: value for name, value in options.items() if value is not None}
         if "sampling_weights" in options and "sampling_weights" not in roles:
@@ -203,7 +207,7 @@ class Regression(RowModel):
                 raise DataError("weights= and sampling_weights= are the same option in this model; give one.")
             options["weights"] = options.pop("sampling_weights")
         check_choice("missing", options.get("missing", "drop"), ["drop", "raise", "none"])
-        recipe.refuse_missing = options.get("missing", "drop") != "drop"
+        inputs.recipe.refuse_missing = options.get("missing", "drop") != "drop"
         self.settings = {name: options.get(name, default) for name, default in self._settings.items()}
         self._settle(self.settings, options)
         if self._has_own_likelihood:
@@ -211,20 +215,30 @@ class Regression(RowModel):
         for name, role in roles.items():
             if name in options:
                 inputs.add_option(name, options[name], role)
-        self._add_variables(inputs)
-        further = self._formulas()
+
+    def _all_terms(self, inputs: Inputs, own: list[tuple[Term, ...]]) -> list[tuple[Term, ...]]:
+        """The terms of the model's own formula, if it has one, and then of each further one, which is bound here."""
+        further, terms = self._formulas(), [("formula", each) for each in own]
         # A random intercept's log_sd is the last predictor.
-        first = -len(further) - bool(recipe.groups)
+        first = -len(further) - bool(inputs.recipe.groups)
         for predictor, (option, formula) in enumerate(further.items(), first):
             if may_have_dot(self.settings.get(option)) and (parsed := inputs.parse(self.settings[option])).has_dot:
                 # Written out, it keeps its meaning when the model is updated.
                 self.settings[option] = parsed.text
-            terms.append(((),) if formula is None else self._add_formula(inputs, formula, option, predictor))
-        terms = [inputs.terms_instead.get(k, each) for k, each in enumerate(terms)]
-        for k, option in zip(reversed(range(len(terms))), reversed(["formula", *further])):
-            is_implied = option in self._implied_intercepts or (option == "formula" and recipe.absorbed)
-            if is_implied and () not in terms[k]:
-                terms[k] = ((), *terms[k])
+            terms.append((option, ((),) if formula is None else self._add_formula(inputs, formula, option, predictor)))
+        every = []
+        for k, (option, stated) in enumerate(terms):
+            chosen = inputs.terms_instead.get(k, stated)
+            is_implied = option in self._implied_intercepts or (option == "formula" and inputs.recipe.absorbed)
+            every.append(((), *chosen) if is_implied and () not in chosen else chosen)
+        return every
+
+    def _build(self, inputs: Inputs, own_terms: list[tuple[Term, ...]], options: dict[str, Any]) -> None:
+        """`own_terms` holds those of the formula; it is empty for a model from arrays."""
+        recipe = inputs.recipe
+        self._read_options(inputs, options)
+        self._add_variables(inputs)
+        terms = self._all_terms(inputs, own_terms)
         if inputs.partitioned is None:
             inputs.table.protect(recipe.columns)
         source = inputs.table if inputs.partitioned is None else inputs.partitioned
@@ -232,7 +246,7 @@ class Regression(RowModel):
         distribution = with_random_intercept(self._distribution(dataset.outcome), dataset, type(self).__name__)
         if dataset.has_random_intercept:
             require_replication(distribution, dataset)
-        if "exposure" in options and not distribution.takes_exposure:
+        if recipe.has("exposure") and not distribution.takes_exposure:
             raise DataError("exposure= needs a log link; use offset= for this model.")
         self._spec = Specification(_parameter_names(equations_of(distribution, recipe.layouts)), distribution, dataset)
 

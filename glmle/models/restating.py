@@ -115,7 +115,7 @@ def _inputs_like(dataset: Dataset, data: Any, scope: Mapping[str, Any]) -> Input
     names = ChainMap(remembered, scope)  # type: ignore[arg-type]
     if data is not None:
         return Inputs.of(data, names)
-    dataset.tables()
+    dataset.require_source()
     if dataset.extract is not None and (across := dataset.terms_across_rows()):
         raise DataError(f"{across[0]} depends on rows that the saved fit does not have. Pass data= to update().")
     dataset.confirm_functions(dataset.recipe.variables)

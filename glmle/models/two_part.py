@@ -20,6 +20,7 @@ from glmle.distributions.links import LINKS
 from glmle.distributions.truncated import Truncated
 from glmle.errors import check_choice
 from glmle.models.outcomes import NumericOutcome
+from glmle.models.regression import CHANCE_LINKS
 from glmle.models.second_equation import WithSecondEquation
 
 COUNT_LAWS = ("poisson", "negative_binomial")
@@ -57,7 +58,7 @@ class TwoPartModel(WithSecondEquation):
         if isinstance(settings["dist"], str):
             settings["dist"] = R_NAMES.get(settings["dist"], settings["dist"])
         check_choice("dist", settings["dist"], self._laws)
-        check_choice("link", settings["link"], ["logit", "probit", "cloglog"])
+        check_choice("link", settings["link"], CHANCE_LINKS)
 
     def _implied_options(self) -> dict[str, Any]:
         if self.settings[self._second] is not None or self.formula is None:

@@ -12,7 +12,7 @@ from glmle.design.dataset import Dataset, Extract
 from glmle.design.layout import Layout, Subterm
 from glmle.design.outcome import Outcome
 from glmle.design.probes import Probe
-from glmle.design.recipe import Recipe, is_option, option_key, response_key
+from glmle.design.recipe import Recipe, groups_key, is_option, offset_key, option_key, response_key
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values
 from glmle.storage.absorbed import describe_factor, read_factor
@@ -120,18 +120,20 @@ def describe_dataset(dataset: Dataset, layouts: Sequence[Layout]) -> dict[str, A
 def _keyed_variables(saved: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     """Each saved variable by its key. The recipe learns which are responses and offsets, and the constant options."""
     variables, equations = {}, saved["equations"]
-    for name, keys in (("response", recipe.response), ("offset", recipe.offsets)):
-        for e, equation in enumerate(equations):
-            for each in equation[f"{name}s"]:
-                if e and name == "response":
-                    recipe.later_responses.append(e - len(equations))
-                    variables[response_key(e - len(equations))] = each
-                    continue
-                keys.append(option_key(f"{name} {len(keys)}"))
-                variables[keys[-1]] = each
-                if e:
-                    recipe.later_offsets[keys[-1]] = e - len(equations)
-    variables |= {option_key(f"groups {k}"): each for k, each in enumerate(equations[0]["groups"])} | saved["variables"]
+    for k, each in enumerate(equations[0]["responses"]):
+        recipe.response.append(response_key(k))
+        variables[response_key(k)] = each
+    for predictor, equation in enumerate(equations[1:], 1 - len(equations)):
+        for each in equation["responses"]:
+            recipe.later_responses.append(predictor)
+            variables[response_key(predictor)] = each
+    for e, equation in enumerate(equations):
+        for each in equation["offsets"]:
+            recipe.offsets.append(key := offset_key(len(recipe.offsets)))
+            variables[key] = each
+            if e:
+                recipe.later_offsets[key] = e - len(equations)
+    variables |= {groups_key(k): each for k, each in enumerate(equations[0]["groups"])} | saved["variables"]
     for name, each in saved["options"].items():
         (variables if isinstance(each, dict) else recipe.constants)[option_key(name)] = each
     return variables

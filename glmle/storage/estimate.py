@@ -175,9 +175,8 @@ def objective_of(spec: Specification, estimate: Estimate) -> Any:
 def _information(spec: Specification, estimate: Estimate) -> Array:
     objective = objective_of(spec, estimate)
     if estimate.penalty is not None:
-        objective = Firth(
-            objective.problem, objective.coordinates, Likelihood(objective.problem, objective.coordinates)
-        )
+        problem, coordinates = objective.problem, objective.coordinates
+        objective = Firth(problem, coordinates, Likelihood(problem, coordinates))
     return objective.point(estimate.theta).information
 
 
@@ -210,11 +209,14 @@ def _read_basis(saved: dict[str, Any], part: slice, plan: ColumnPlan, null: Arra
 
 
 def _read_coordinates(saved: dict[str, Any], spec: Specification, null: Array) -> Coordinates:
-    every = np.arange(len(spec.names))
     parts = [(each.positions, each.layout.columns) for each in spec.equations]
+    if not parts:
+        # A plain function's parameters are like one equation's, with no intercept.
+        every = np.arange(len(spec.names))
+        parts = [(slice(0, len(every)), ColumnPlan(every, None, every[:0]))]
     bases = [
         _read_basis(saved, part, plan, null).defer(gram=partial(_gram, spec, e), sizes=partial(_sizes, spec, e))
-        for e, (part, plan) in enumerate(parts or [(slice(0, len(every)), ColumnPlan(every, None, every[:0]))])
+        for e, (part, plan) in enumerate(parts)
     ]
     owners = (0,) if spec.function else spec.distribution.owners
     return Coordinates([bases[e] for e in owners], owners)

@@ -111,7 +111,7 @@ def _pack_column(values: Any) -> dict[str, Any]:
         }
     if dtype.kind in "iufb":
         name = {"f": f"Float{max(8 * dtype.itemsize, 32)}", "b": "boolean", "u": "UInt64", "i": "Int64"}[dtype.kind]
-        data = values.to_numpy(dtype=name.lower().removesuffix("ean"), na_value=False if name == "boolean" else 0)
+        data = values.to_numpy(bool, na_value=False) if name == "boolean" else values.to_numpy(name.lower(), na_value=0)
         return {TAG: "masked", "data": pack(data), "missing": pack(np.asarray(pd.isna(values))), "dtype": name}
     if isinstance(dtype, pd.DatetimeTZDtype):
         zone = _zone_name(values.tz) or str(values.tz).removeprefix("UTC") or "UTC"
