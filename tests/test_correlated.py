@@ -370,3 +370,17 @@ def test_a_fit_at_an_end_has_profile_intervals():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", glmle.SeparationWarning)
         assert_allclose([each.fit().llf for each in held], cutoff, atol=1e-5)
+
+
+@pytest.mark.parametrize("strength", [1.0, 1e-3])
+def test_an_instrument_of_any_strength_gives_the_control_functions_tobit(strength):
+    v, u, noise = np.random.default_rng(0).normal(size=(3, 300))
+    error = smf.ols("noise ~ v", pd.DataFrame({"noise": noise, "v": v})).fit().resid.to_numpy()
+    data = pd.DataFrame({"v": v, "error": error, "dose": strength * v + error})
+    data["y"] = np.maximum(0.5 + 0.4 * data.dose + 0.3 * v + u, 0)
+    apart = glmle.Tobit.from_formula("y ~ dose + error", data).fit(), smf.ols("dose ~ v", data).fit()
+
+    fit = IVTobit.from_formula("y ~ dose", data, **IV).fit()
+
+    assert fit.llf == pytest.approx(apart[0].llf + apart[1].llf, abs=1e-8)
+    assert fit.params["dose"] == pytest.approx(apart[0].params["dose"], rel=1e-6)

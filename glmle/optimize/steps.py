@@ -53,24 +53,30 @@ class ShortSteps(Steps):
 class OlsenSteps(ShortSteps):
     """Straight in coefficients over scale and inverse scale, where Olsen showed a Tobit to be concave.
 
-    Theta must be the coefficients of a location, then the logarithm of one scale for all rows.
+    Theta must begin with the coefficients of a location, then have at `scale` the logarithm of one scale for all rows.
     """
+
+    def __init__(self, restrained: list[tuple[Array, slice]], scale: int = -1) -> None:
+        super().__init__(restrained)
+        self.scale = scale
 
     def curvature(self, point: Point) -> Array:
         # The second derivatives of the change of coordinates, which vanish with the score.
-        information = point.information.copy()
-        information[-1] -= point.score
-        information[:-1, -1] -= point.score[:-1]
+        information, scale = point.information.copy(), self.scale
+        information[scale, :scale] -= point.score[:scale]
+        information[:scale, scale] -= point.score[:scale]
+        information[scale, scale] -= point.score[scale]
         return information
 
     def moved(self, theta: Array, step: Array) -> Array:
-        moved = theta + step / (1 - step[-1])
-        moved[-1] = theta[-1] - np.log1p(-step[-1])
+        moved, scale = theta + step, self.scale
+        moved[:scale] = theta[:scale] + step[:scale] / (1 - step[scale])
+        moved[scale] = theta[scale] - np.log1p(-step[scale])
         return moved
 
     def longest_fraction(self, theta: Array, step: Array) -> float:
-        fraction = super().longest_fraction(theta, step)
-        return 0.75 / step[-1] if fraction * step[-1] > 0.75 else fraction
+        fraction, widening = super().longest_fraction(theta, step), step[self.scale]
+        return 0.75 / widening if fraction * widening > 0.75 else fraction
 
 
 class RescalingSteps(ShortSteps):
@@ -125,5 +131,8 @@ def steps_for(likelihood: Likelihood) -> Steps:
     restrained = [(coordinates.bases[a].gram, coordinates.slices[a]) for a in coordinates.firsts if a in wary]
     if (scale := distribution.divisor) is not None and len(coordinates.bases[scale].free):
         return RescalingSteps(restrained, coordinates.slices[scale], mean_log_scale(likelihood, scale))
+    is_instrumented_tobit = distribution.first_stage is not None and distribution.roles[1] == "spread"
+    if is_instrumented_tobit and len(coordinates.bases[1].free):
+        return OlsenSteps(restrained, coordinates.slices[1].start)
     has_one_scale = len(last.free) == len(last.origin) == 1 and problem.columns[-1].intercept == 0
     return (OlsenSteps if has_one_scale and distribution.is_location_scale else ShortSteps)(restrained)
