@@ -259,7 +259,7 @@ def test_margins_are_the_same_on_dask_and_after_saving():
         (lambda fit: fit.margins("x"), "x has too many values"),
         (lambda fit: fit.margins("gg"), "no variable 'gg'. Did you mean 'g'"),
         (lambda fit: fit.margins(at={"hours": 1}), "no variable 'hours'"),
-        (lambda fit: fit.margins(at={"g": ["a", "q"]}), "level that the model does not know, 'q'"),
+        (lambda fit: fit.margins(at={"g": ["a", "q"]}), "'q'. gives g a level that the model does not know"),
         (lambda fit: fit.margins(at={"x": [1, None]}), "none missing"),
         (lambda fit: fit.margins(at={"x": range(400), "z": range(400)}), "over 100,000 combinations"),
         (lambda fit: fit.margins(over="nothing"), "no column 'nothing'"),
@@ -272,3 +272,12 @@ def test_margins_are_the_same_on_dask_and_after_saving():
 def test_what_cannot_be_answered_is_named(data, ask, message):
     with pytest.raises(glmle.DataError, match=message):
         ask(build("tobit", data).fit())
+
+
+@pytest.mark.parametrize("at", [{"g": "z"}, {"k": [0, 7]}])
+def test_an_unknown_level_is_blamed_on_at(at):
+    data = {"y": np.arange(12) % 5, "g": list("ab") * 6, "k": np.arange(12) % 3}
+    fit = glmle.Poisson.from_formula("y ~ g + C(k)", data).fit()
+
+    with pytest.raises(glmle.DataError, match=r"^at=\{.*\} gives .* Its levels are ('a', 'b'|0, 1, 2)\.$"):
+        fit.margins(at=at)

@@ -15,7 +15,7 @@ from glmle.design.layout import LEVEL, Layout
 from glmle.design.table import Table
 from glmle.design.values import Labels
 from glmle.errors import DataError
-from glmle.inference.fit import Specification
+from glmle.inference.specification import Specification
 
 
 class ModelData:

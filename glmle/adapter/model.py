@@ -10,7 +10,7 @@ from statsmodels.base.model import GenericLikelihoodModel
 from glmle.adapter import simulation, subclassing
 from glmle.adapter.data import ModelData
 from glmle.arrays import Array
-from glmle.inference.fit import Specification
+from glmle.inference.specification import Specification
 
 
 class ModelAdapter(GenericLikelihoodModel):

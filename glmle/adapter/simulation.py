@@ -17,7 +17,7 @@ from glmle.design.reading import Variable
 from glmle.design.recipe import is_option, option_key
 from glmle.design.table import Table
 from glmle.errors import DataError
-from glmle.inference.fit import Specification
+from glmle.inference.specification import Specification
 
 MICE, MEDIATION = "statsmodels.imputation.mice", "statsmodels.stats.mediation"
 # The option by which each of statsmodels' tools hands keywords to a model's `predict`.

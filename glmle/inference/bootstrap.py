@@ -14,7 +14,7 @@ from glmle.design.partitions import Partitions
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
 from glmle.inference.clusters import clustering
 from glmle.inference.fit import Fit
-from glmle.inference.groups import bind_groupings
+from glmle.inference.groupings import bind_groupings
 from glmle.optimize.methods import maximum
 from glmle.optimize.request import Request
 

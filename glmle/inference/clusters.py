@@ -16,7 +16,7 @@ from glmle.design.rows import BLOCK_ROWS, Rows, add_up
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
 from glmle.inference.grouped import Groups
-from glmle.inference.groups import Grouping, bind_groupings
+from glmle.inference.groupings import Grouping, bind_groupings
 from glmle.inference.information import unit_scores
 from glmle.inference.sandwich import Meat
 from glmle.parallel import thread_map

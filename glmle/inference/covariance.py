@@ -20,7 +20,7 @@ from glmle.inference.absorbed.sweep import swept
 from glmle.inference.bootstrap import bootstrap
 from glmle.inference.clusters import cluster_meat
 from glmle.inference.fit import Fit
-from glmle.inference.groups import LABEL_OPTIONS, named_columns
+from glmle.inference.groupings import LABEL_OPTIONS, named_columns
 from glmle.inference.information import information_of
 from glmle.inference.sandwich import Meat, newey_west_meat, row_meat
 from glmle.inference.survey import survey_meat
@@ -162,7 +162,7 @@ def check_request(kind: str | None, options: dict[str, Any]) -> str | None:
     return kind
 
 
-def _default(fit: Fit, own: str) -> tuple[str, dict[str, Any]]:
+def _default(fit: Fit, own_kind: str) -> tuple[str, dict[str, Any]]:
     """The kind of covariance that a fit has unless it asks for another, with its options."""
     spec = fit.spec
     if spec.function is None and spec.dataset.recipe.has("cluster"):
@@ -171,11 +171,11 @@ def _default(fit: Fit, own: str) -> tuple[str, dict[str, Any]]:
         return "cluster", {"groups": f"({groups})" if "+" in groups else groups, "use_correction": False}
     if spec.function is None and spec.dataset.has_sampling_weights:
         return "HC0", {}
-    return own if spec.own is None else "observed", {}
+    return own_kind if spec.own is None else "observed", {}
 
 
-def is_default(fit: Fit, own: str, covariance: Covariance) -> bool:
-    kind, options = _default(fit, own)
+def is_default(fit: Fit, own_kind: str, covariance: Covariance) -> bool:
+    kind, options = _default(fit, own_kind)
     # Options may hold arrays, which have no plain equality.
     return covariance.kind == kind and repr(covariance.options) == repr(options)
 
@@ -184,11 +184,14 @@ def default_use_t(fit: Fit, covariance: Covariance) -> bool:
     return fit.spec.free_dispersion or covariance.kind == "survey"
 
 
-def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
-    """The covariance of one of `KINDS`. `own` is the model's own information, which is also the sandwich's bread."""
+def covariance(fit: Fit, own_kind: str, kind: str | None, options: dict[str, Any]) -> Covariance:
+    """The covariance of one of `KINDS`. `own_kind` is the model's information, and a sandwich's bread."""
     if check_request(kind, options) is None:
-        kind, options = _default(fit, own)
-    found = _of_kind(fit, own, own if kind == own and not options else check_request(kind, options), options)
+        kind, options = _default(fit, own_kind)
+    # A model's own kind, such as Heckman's "corrected", need not be one that a user can ask for.
+    if kind != own_kind or options:
+        kind = check_request(kind, options)
+    found = _of_kind(fit, own_kind, kind, options)
     if found.kind not in MODEL_BASED:
         # Only one triangle is saved, and a loaded fit is to give the same digits.
         found.matrix = (found.matrix + found.matrix.T) / 2
@@ -200,9 +203,9 @@ def covariance(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) ->
     return found
 
 
-def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> Covariance:
-    own = own if fit.spec.own is None else "observed"
-    kind = own if kind in (None, "nonrobust") else str(kind)
+def _of_kind(fit: Fit, own_kind: str, kind: str | None, options: dict[str, Any]) -> Covariance:
+    own_kind = own_kind if fit.spec.own is None else "observed"
+    kind = own_kind if kind in (None, "nonrobust") else str(kind)
     if fit.estimate.method == "two_step" and kind not in two_step.KINDS:
         raise DataError(f"cov_type={kind!r} is not defined for method='two_step'. Use a sandwich or the bootstrap.")
     if kind == "observed" and fit.estimate.penalty is None and not fit.spec.free_dispersion:
@@ -229,19 +232,19 @@ def _of_kind(fit: Fit, own: str, kind: str | None, options: dict[str, Any]) -> C
             if not np.isfinite(matrix).all():
                 raise DataError("cov_type='opg' is not defined here: the outer product of the scores is singular.")
             return Covariance(kind, "outer product of the scores", fit.dispersion**2 * matrix)
-        return _sandwich(fit, own, kind, options)
+        return _sandwich(fit, own_kind, kind, options)
 
 
-def information_behind(kind: str, own: str) -> str:
+def information_behind(kind: str, own_kind: str) -> str:
     """Which information a kind of covariance inverts. Stata's "robust" has the observed one even for a GLM."""
     if kind in ("observed", "expected"):
         return kind
-    return "observed" if kind == "robust" or own == "corrected" else own
+    return "observed" if kind == "robust" or own_kind == "corrected" else own_kind
 
 
-def _sandwich(fit: Fit, own: str, kind: str, options: dict[str, Any]) -> Covariance:
-    fit = swept(fit, information_behind(kind, own))
-    bread = fit.estimate.invert(information_of(fit, information_behind(kind, own))[0])
+def _sandwich(fit: Fit, own_kind: str, kind: str, options: dict[str, Any]) -> Covariance:
+    fit = swept(fit, information_behind(kind, own_kind))
+    bread = fit.estimate.invert(information_of(fit, information_behind(kind, own_kind))[0])
     if kind == "cluster":
         meat = cluster_meat(fit, bread, **options)
     elif kind == "survey":

@@ -14,7 +14,7 @@ from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference.absorbed.sweep import effects_variance, swept
-from glmle.inference.chances import fitted_chances
+from glmle.inference.conditional import fitted_chances
 from glmle.inference.fit import Fit
 from glmle.inference.information import at_fitted_rows, information_of, leverage, row_quadratics, unit_scores
 from glmle.likelihood import pairs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from glmle.design.recipe import Recipe, option_key
 from glmle.design.table import Table
 from glmle.design.values import Labels, Values, distinct_values, is_duration, is_time, plain_array, real_numbers
 from glmle.errors import DataError
+
+Kind = Literal["number", "boolean", "other"]
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Effect:
     def numbers_in(self, table: Table) -> Array:
         assert self.column is not None
         values = plain_array(table.values(self.column))
-        if kind_of(values) not in "bf":
+        if kind_of(values) == "other":
             raise DataError(f"{self.column} is not numeric. Give its values with at={{{self.column!r}: [...]}}.")
         return real_numbers(values)
 
@@ -66,20 +68,20 @@ def offset_keys(recipe: Recipe) -> list[str]:
     return [key for key in [*recipe.offsets, *options] if key in recipe.variables]
 
 
-def kind_of(column: Any) -> str:
-    """ "f" for numbers, dates and durations, "b" for booleans, and "O" for anything else."""
+def kind_of(column: Any) -> Kind:
+    """Dates and durations count as numbers."""
     values = plain_array(column)
     if values.ndim == 1 and (values.dtype.kind in "iuf" or is_time(values)):
-        return "f"
-    return "b" if values.ndim == 1 and values.dtype.kind == "b" else "O"
+        return "number"
+    return "boolean" if values.ndim == 1 and values.dtype.kind == "b" else "other"
 
 
-def column_kinds(recipe: Recipe, table: Table) -> dict[str, str]:
+def column_kinds(recipe: Recipe, table: Table) -> dict[str, Kind]:
     names = {name for key in recipe.factors for name in recipe.variables[key].expression.columns}
     return {name: kind_of(table.values(name)) for name in names}
 
 
-def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> list[Effect]:
+def plan_effects(recipe: Recipe, kinds: dict[str, Kind], options: list[str]) -> list[Effect]:
     """`options` are the keys of what else a prediction reads: offsets, and settings such as a censoring limit."""
     levels = {name: each for layout in recipe.layouts for name, each in layout.levels.items()}
     constants = {
@@ -106,9 +108,9 @@ def plan_effects(recipe: Recipe, kinds: dict[str, str], options: list[str]) -> l
                 effects.setdefault(
                     column, Effect(named[column], column, readers, _reference_first(recipe, named[column]))
                 )
-            elif kinds[column] == "b":
+            elif kinds[column] == "boolean":
                 effects.setdefault(column, Effect(column, column, readers, [False, True]))
-            elif kinds[column] == "f" and has_slope(key, column):
+            elif kinds[column] == "number" and has_slope(key, column):
                 effects.setdefault(
                     column, Effect(column, column, [each for each in readers if has_slope(each, column)])
                 )

@@ -16,17 +16,17 @@ from glmle.design.dataset import Part
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.recipe import Recipe
 from glmle.design.rows import BLOCK_ROWS, Rows, add_up, block_slices
+from glmle.distributions.base import REAL
 from glmle.distributions.derivatives import Derivatives, entrywise
 from glmle.errors import DataError
 from glmle.inference.lattice import onto_lattice
-from glmle.inference.movement import MovableBlock, Moved, MovingTerms, slopes_of
+from glmle.inference.movement import MovableBlock, Moved, MovingTerms, predictor_slopes
 from glmle.inference.prediction import Quantity
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.limit import Term
 from glmle.parallel import thread_map
 
 FEWEST_LEVELS_FOR_A_LATTICE = 6
-REAL = (-np.inf, np.inf)
 # A predictor at which an exponential tail is exact to rounding.
 TAIL = 50.0
 
@@ -64,9 +64,9 @@ class Averaging:
             return [rows]
         # A line has an entry for each absorbed level, so many of those call for longer blocks.
         rows_each = 4 * sum(self.recipe.layouts[0].absorbed)
-        return (
-            rows.blocks if rows_each < BLOCK_ROWS else [rows.take(each) for each in block_slices(rows.size, rows_each)]
-        )
+        if rows_each < BLOCK_ROWS:
+            return rows.blocks
+        return [rows.take(each) for each in block_slices(rows.size, rows_each)]
 
 
 class _BlockTotals:
@@ -82,9 +82,7 @@ class _BlockTotals:
 
     def lines(self) -> list[Array]:
         if not self.averaging.variables:
-            quantity = self.averaging.quantity
-            is_bounded = quantity.predictor is None
-            ends = quantity.distribution.quantity_range(quantity.which, self.block.setting) if is_bounded else REAL
+            ends = self.averaging.quantity.range(self.block.setting)
             return [self._total(self.here), *(self._line(self.block.weighted(end).sum(), []) for end in ends)]
         lines = []
         for terms in self.averaging.variables:
@@ -167,7 +165,7 @@ class _BlockTotals:
 
     def _slope(self, terms: MovingTerms) -> Array:
         differences, rate = self.block.differences(terms), self._rate(terms)
-        slopes = enumerate(slopes_of(differences))
+        slopes = enumerate(predictor_slopes(differences))
         total, gradients = self._along({a: slope * rate for a, slope in slopes if np.any(slope)})
         through_settings = self._line(0.0, [])
         for difference in differences:

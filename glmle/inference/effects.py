@@ -21,7 +21,7 @@ from glmle.design.values import sorted_levels
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference import scenarios
 from glmle.inference.absorbed.bias import BIAS_CORRECTED, bias_of_averages
-from glmle.inference.effect_plan import Effect, column_kinds, kind_of, like_column, offset_keys, plan_effects
+from glmle.inference.effect_plan import Effect, Kind, column_kinds, kind_of, like_column, offset_keys, plan_effects
 from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
 from glmle.inference.movement import MovingTerms
@@ -68,7 +68,7 @@ class Predictions:
             self.size = sum(self.parts.collect(lambda part: part.rows.size))
         replaced = {*dataset.recipe.replaced_by(given), *map(option_key, given)}
 
-        def look(part: Part) -> tuple[Recipe, dict[str, str], Table, pd.DataFrame] | None:
+        def first_look(part: Part) -> tuple[Recipe, dict[str, Kind], Table, pd.DataFrame] | None:
             table = part.reading.table
             if not table.size:
                 return None
@@ -83,7 +83,7 @@ class Predictions:
             row = table.take(np.arange(1)).replacing({}, recipe.columns)
             return recipe, column_kinds(recipe, table), row, scenarios.group_labels(table, grouping).head(1)
 
-        self.recipe, kinds, self.sample, self.sample_labels = next(filter(None, self.parts.stream(look)))
+        self.recipe, kinds, self.sample, self.sample_labels = next(filter(None, self.parts.stream(first_look)))
         settings = [key for key in map(option_key, needs) if key in self.recipe.variables]
         self.keys = self.recipe.factors + offset_keys(self.recipe) + settings
         dataset.confirm_functions(set(self.keys) - replaced)
@@ -139,7 +139,9 @@ class Predictions:
         return self.effect(name)
 
     def is_numeric(self, effect: Effect) -> bool:
-        return effect.levels is None and (effect.column is None or kind_of(self.sample.values(effect.column)) == "f")
+        return effect.levels is None and (
+            effect.column is None or kind_of(self.sample.values(effect.column)) == "number"
+        )
 
     def few_values(self, effect: Effect, most: int = MOST_VALUES) -> list[Any] | None:
         """A factor's levels, or another variable's values if it has at most so many."""

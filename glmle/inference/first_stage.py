@@ -14,7 +14,8 @@ from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference import wald
 from glmle.inference.covariance import MODEL_BASED, Uncertainty
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.likelihood import Likelihood
 from glmle.optimize.start import regress
 from glmle.parallel import one_blas_thread

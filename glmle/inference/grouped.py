@@ -16,7 +16,8 @@ from glmle.design.matrix import Block
 from glmle.design.partitions import Partitions
 from glmle.design.rows import Rows, Sample
 from glmle.errors import DataError
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.likelihood import Likelihood, Problem, row_derivatives
 from glmle.likelihood.problem import rows_of
 from glmle.optimize.estimate import Estimate

@@ -232,10 +232,10 @@ class MovableBlock:
                 with suppress(DataError):
                     long, shorter = (self._long_steps(terms, x, inward / parts, runs) for parts in (2.5, 6))
                     # There the slope may also be nil, as at a peak, so it is judged beside that of a whole step.
-                    sizes = slopes_of(long[:1]) if centred else None
+                    sizes = predictor_slopes(long[:1]) if centred else None
                     if np.mean(_disagreement(long, shorter, sizes)) < min(max(doubt, rounding), USABLE):
                         return long
-            if shortenings and any(map(np.any, slopes_of(near))) and _rounding(*near) > USABLE:
+            if shortenings and any(map(np.any, predictor_slopes(near))) and _rounding(*near) > USABLE:
                 # Two slopes that are mere rounding error may agree by chance.
                 break
             if least_doubt < USABLE and not doubt < least_doubt / 3:
@@ -260,7 +260,7 @@ class MovableBlock:
         ]
 
 
-def slopes_of(differences: list[Difference]) -> list[PerRow]:
+def predictor_slopes(differences: list[Difference]) -> list[PerRow]:
     """Each predictor's slope."""
     each = (
         [(ahead - behind) / run for behind, ahead in zip(back.etas, front.etas)] for back, front, run in differences
@@ -271,12 +271,12 @@ def slopes_of(differences: list[Difference]) -> list[PerRow]:
 def _rounding(difference: Difference) -> float:
     """About how much of the mean slope is rounding error."""
     errors = [np.mean(np.spacing(np.abs(eta)) / difference.run) for eta in difference.front.etas]
-    slopes = [np.mean(np.abs(slope)) for slope in slopes_of([difference])]
+    slopes = [np.mean(np.abs(slope)) for slope in predictor_slopes([difference])]
     return sum(error / (slope + 1e-300) for error, slope in zip(errors, slopes))
 
 
 def _disagreement(near: list[Difference], far: list[Difference], sizes: list[PerRow] | None = None) -> PerRow:
     """How far each row's slopes differ between two steps, as a share of the mean slope, or of `sizes` if greater."""
-    slopes = slopes_of(near)
+    slopes = predictor_slopes(near)
     scales = [np.mean(np.maximum(np.abs(a), np.abs(size))) + 1e-300 for a, size in zip(slopes, sizes or slopes)]
-    return sum(np.abs(a - b) / scale for a, b, scale in zip(slopes, slopes_of(far), scales))
+    return sum(np.abs(a - b) / scale for a, b, scale in zip(slopes, predictor_slopes(far), scales))

@@ -16,7 +16,8 @@ from glmle.design.partitions import Partitions
 from glmle.design.rows import Rows
 from glmle.errors import DataError
 from glmle.inference.absorbed.nested import can_give, with_any_effects
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.likelihood import Coordinates, Likelihood, pairs
 from glmle.optimize.limit import blend
 

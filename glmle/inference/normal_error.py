@@ -23,7 +23,8 @@ from glmle.design.rows import Rows
 from glmle.distributions.derivatives import pairs
 from glmle.distributions.records import NormalError
 from glmle.errors import DataError
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.likelihood import Coordinates, Likelihood
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.infinite import informative

@@ -23,8 +23,9 @@ from glmle.distributions.derivatives import Derivatives
 from glmle.distributions.numerical import differentiate
 from glmle.distributions.rowwise import entrywise, is_zero
 from glmle.errors import DataError, check_choice, check_keywords
-from glmle.inference.chances import chances
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.conditional import chances
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.inference.variances import RowVariances
 from glmle.inference.wald import interval_within
 from glmle.likelihood.forms import FAR, near_limit

@@ -77,7 +77,8 @@ def single_terms(fit: Fit, changes: dict[str, tuple[Submodel, Submodel]], test: 
     for small, large in changes.values():
         df_resid, deviance = fit.spec.nobs - large.rank, -2 * large.estimate.value
         # R's F divides by the larger model's mean deviance here, though by Pearson's dispersion in anova.
-        dispersion = fit.dispersion if test != "F" else deviance / df_resid if df_resid > 0 else np.nan
+        mean_deviance = deviance / df_resid if df_resid > 0 else np.nan
+        dispersion = mean_deviance if test == "F" else fit.dispersion
         row = _row(small, large, test, dispersion, df_resid)
         gain = _gain(fit, small, large)
         if test == "chi2" and row[0] > 0 and _is_profiled(fit):

@@ -11,12 +11,13 @@ import pandas as pd
 
 from glmle.arrays import Array
 from glmle.design.dataset import Dataset, Part
+from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe
 from glmle.design.table import Table
 from glmle.design.values import plain_array, sorted_levels, take_values
 from glmle.errors import DataError
 from glmle.inference.effect_plan import Effect, filled
-from glmle.inference.groups import Grouping, bind_groupings
+from glmle.inference.groupings import Grouping, bind_groupings
 
 MOST_GROUPS = 1_000
 
@@ -53,7 +54,24 @@ def with_values(
     values = {name: terms[name].term_at(value, table.size) for name, value in stated.items() if name in terms}
     labels = {name: name for name in values} | reading.labels
     reading = replace(reading, table=changed.table, values=reading.values | changed.values | values, labels=labels)
-    return Part(reading, replace(recipe.rows(reading, {}), weights=part.rows.weights, counts=part.rows.counts))
+    try:
+        rows = recipe.rows(reading, {})
+    except DataError:
+        _require_known_levels(recipe, reading, [*changing, *values], stated)
+        raise
+    return Part(reading, replace(rows, weights=part.rows.weights, counts=part.rows.counts))
+
+
+def _require_known_levels(recipe: Recipe, reading: Reading, keys: Sequence[str], stated: Mapping[str, Any]) -> None:
+    """Blame the values that were set, and not the rows that were given them."""
+    levels = {key: list(layout.levels[key]) for layout in recipe.layouts for key in keys if key in layout.levels}
+    for key, known in levels.items():
+        try:
+            recipe.factor_values(reading, {key})
+        except DataError:
+            listed = ", ".join(map(repr, known[:20])) + ", ..." * (len(known) > 20)
+            message = f"at={dict(stated)} gives {key} a level that the model does not know. Its levels are {listed}."
+            raise DataError(message) from None
 
 
 def bind_over(dataset: Dataset, over: Any, option: str) -> Grouping:

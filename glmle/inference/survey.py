@@ -15,7 +15,7 @@ from glmle.design.table import Table
 from glmle.errors import DataError, check_choice
 from glmle.inference.clusters import cluster_squares
 from glmle.inference.fit import Fit
-from glmle.inference.groups import Grouping, bind_groupings
+from glmle.inference.groupings import Grouping, bind_groupings
 from glmle.inference.sandwich import Meat
 
 LONELY = ("fail", "certainty", "adjust")

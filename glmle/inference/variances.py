@@ -25,10 +25,10 @@ from glmle.optimize.absorbed.limit import moves_rows
 RowVariances = Callable[[Rows, list[Block], Sequence[PerRow]], PerRow]
 
 
-def row_variances(fit: Fit, own: str, covariance: Covariance) -> RowVariances:
-    """`own` is the model's own kind of information."""
+def row_variances(fit: Fit, own_kind: str, covariance: Covariance) -> RowVariances:
+    """`own_kind` is the model's own kind of information."""
     if fit.spec.absorbed:
-        return partial(_with_effects, swept_for(fit, own, covariance), own, covariance)
+        return partial(_with_effects, swept_for(fit, own_kind, covariance), own_kind, covariance)
     coordinates = fit.estimate.coordinates
     return lambda _, blocks, slopes: _through_coordinates(coordinates, covariance, blocks, slopes)
 
@@ -45,7 +45,7 @@ def _through_coordinates(
 
 
 def _with_effects(
-    fit: Fit, own: str, covariance: Covariance, rows: Rows, _: list[Block], slopes: Sequence[PerRow]
+    fit: Fit, own_kind: str, covariance: Covariance, rows: Rows, _: list[Block], slopes: Sequence[PerRow]
 ) -> PerRow:
     estimate: Any = fit.estimate
     coordinates, levels = estimate.coordinates, rows.designs[0].levels
@@ -54,6 +54,6 @@ def _with_effects(
         return variance + fit.dispersion * slopes[0] ** 2 * effects_variance(fit, rows)
     is_determined = ~moves_rows(estimate.identification.loose, levels, coordinates.counts)
     functions = spanning([codes[is_determined] for codes in levels], coordinates.counts)
-    wider = with_functions(fit, own, covariance, functions)
+    wider = with_functions(fit, own_kind, covariance, functions)
     coordinates = wider.estimate.coordinates
     return _through_coordinates(coordinates, wider.covariance, coordinates.load(rows), slopes)

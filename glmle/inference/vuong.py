@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -51,10 +49,11 @@ def _require_rivals(*fits: Fit) -> None:
 
 
 def _is_nested(small: Fit, large: Fit) -> bool:
-    with suppress(DataError):
+    try:
         check_nested(small, large, "", "")
-        return True
-    return False
+    except DataError:
+        return False
+    return True
 
 
 def _deviation_of_differences(first: Fit, second: Fit) -> float:

@@ -38,9 +38,8 @@ class Reference:
         return "z" if self.df is None else "t"
 
     def pvalues(self, statistics: PerRow) -> PerRow:
-        return 2 * (
-            special.ndtr(-np.abs(statistics)) if self.df is None else special.stdtr(self.df, -np.abs(statistics))
-        )
+        below = -np.abs(statistics)
+        return 2 * (special.ndtr(below) if self.df is None else special.stdtr(self.df, below))
 
     def critical(self, alpha: float) -> float:
         check_alpha(alpha)
@@ -96,7 +95,7 @@ def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return parsed.coefs, parsed.constants[:, 0]
 
 
-def effects(uncertainty: Uncertainty, matrix: Array) -> Array:
+def contrast_values(uncertainty: Uncertainty, matrix: Array) -> Array:
     """The estimates of some contrasts: infinite at a limit, and NaN where they are not determined."""
     return matrix @ uncertainty.estimate.solution + uncertainty.estimate.departures(matrix)
 
@@ -123,7 +122,7 @@ def joint_statistic(uncertainty: Uncertainty, matrix: Array, values: Array) -> t
     if not len(matrix) or not (uncertainty.errors(matrix) > 0).all():
         return np.nan, len(matrix)
     with np.errstate(all="ignore"):
-        return _quadratic_form(uncertainty, matrix, effects(uncertainty, matrix) - values)
+        return _quadratic_form(uncertainty, matrix, contrast_values(uncertainty, matrix) - values)
 
 
 def all_zero_statistic(uncertainty: Uncertainty, positions: Array) -> tuple[float, int]:

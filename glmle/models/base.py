@@ -17,7 +17,8 @@ from glmle.arrays import Array
 from glmle.design.probes import checksum
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, check_choice, check_keywords
 from glmle.inference.covariance import KINDS, check_request, covariance
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.models.inputs import caller_scope
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.methods import METHODS, maximum

@@ -12,7 +12,7 @@ import pandas as pd
 from glmle.arrays import Array
 from glmle.design.expression import Unavailable
 from glmle.errors import DataError, check_keywords
-from glmle.inference.fit import Specification
+from glmle.inference.specification import Specification
 from glmle.models.base import Model
 from glmle.models.custom import ADVICE, or_refusal
 from glmle.optimize.function import FunctionProblem

@@ -21,8 +21,8 @@ from glmle.design.outcome import Outcome
 from glmle.design.tokens import combined_labels, tokenize
 from glmle.distributions.base import Distribution
 from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_choice, check_keywords
-from glmle.inference.fit import Specification, equations_of
 from glmle.inference.prediction import OFFSETS
+from glmle.inference.specification import Specification, equations_of
 from glmle.models.base import Model
 from glmle.models.evaluation import RowModel
 from glmle.models.from_arrays import from_arrays, is_labelled

@@ -65,15 +65,8 @@ class Margins:
         The fit that they come from.
     """
 
-    def __init__(
-        self,
-        results: Any,
-        averages: Averages,
-        heading: Heading,
-        adjust: str | None = None,
-    ) -> None:
-        self.results, self._averages, self._heading = results, averages, heading
-        self._adjust = adjust
+    def __init__(self, results: Any, averages: Averages, heading: Heading, adjust: str | None = None) -> None:
+        self.results, self._averages, self._heading, self._adjust = results, averages, heading, adjust
         self._uncertainty, self._gradients = results._uncertainty_of(averages.gradients)
         self._reference = results._reference
         labels = averages.labels
@@ -264,10 +257,8 @@ class Margins:
         if self._heading.measure != "margin" or self._heading.is_difference:
             (ax.axhline if curve else ax.axvline)(0, **drawing.GUIDE)
         for code, name in enumerate(series):
-            places, numbers = (
-                labels[x][codes == code],
-                frame[codes == code][["estimate", "lower", "upper"]].to_numpy().T,
-            )
+            places = labels[x][codes == code]
+            numbers = frame[codes == code][["estimate", "lower", "upper"]].to_numpy().T
             style = {"label": drawing.series_label(label, name), "color": colors[code]}
             if curve:
                 drawing.band(ax, places.to_numpy(), *numbers, **style)

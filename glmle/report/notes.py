@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from glmle.arrays import Array
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.optimize.estimate import Estimate
 from glmle.report.absorbed import absorbed_notes
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmle.errors import DataError
 from glmle.inference.absorbed.bias import BIAS_CORRECTED
-from glmle.inference.fit import Specification
+from glmle.inference.specification import Specification
 from glmle.report.margins import Margins
 from glmle.report.notes import censoring_counts, listed
 from glmle.report.text_table import number, unquoted

@@ -134,7 +134,7 @@ class Inference(Measures):
     def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> ContrastResults:
         """Test each of some linear hypotheses, given as text such as ``"x = 2 * z"``, a matrix R, or ``(R, q)``."""
         matrix, values = wald.constraints(r_matrix, self._names)
-        effects, errors = wald.effects(self._uncertainty, matrix), self._uncertainty.errors(matrix)
+        effects, errors = wald.contrast_values(self._uncertainty, matrix), self._uncertainty.errors(matrix)
         return each_test(effects, errors, values, self._df(use_t))
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from glmle.design.formula import Formula, Side, may_have_dot
 from glmle.errors import DataError, check_choice
-from glmle.inference import choice, normal_error, ratio_tests
+from glmle.inference import normal_error, ratio_tests, term_selection
 from glmle.inference.absorbed.bias import BIAS_CORRECTED
 from glmle.inference.covariance import default_use_t, is_default
-from glmle.inference.groups import require_labels_for
+from glmle.inference.groupings import require_labels_for
 from glmle.inference.vuong import vuong as vuong_test
 from glmle.results.core import Estimates
 
@@ -20,10 +20,10 @@ FIT_OPTIONS = ("cov_type", "cov_kwds", "method", "penalty", "use_t", "maxiter", 
 
 
 class Selection(Estimates):
-    def _restater(self, eval_env: Any = 0) -> choice.Restater:
+    def _restater(self, eval_env: Any = 0) -> term_selection.Restater:
         """For a public method to call, since the scope is that of the method's caller."""
         scope = self.model._caller_scope(eval_env, 2)
-        return choice.Restater(self.model, scope, firth=self._fit.estimate.penalty is not None)
+        return term_selection.Restater(self.model, scope, firth=self._fit.estimate.penalty is not None)
 
     def anova(self, test: str | None = None) -> pd.DataFrame:
         """Tests of adding each term in turn, in R's order.
@@ -40,7 +40,7 @@ class Selection(Estimates):
             By term: ``df``, the drop in ``deviance``, ``statistic`` and ``pvalue``.
         """
         self._require_likelihood("anova()")
-        return choice.anova(self._fit, self._restater(), ratio_tests.chosen_test(self._fit, test))
+        return term_selection.anova(self._fit, self._restater(), ratio_tests.chosen_test(self._fit, test))
 
     def drop1(self, test: str | None = None, *, k: float = 2.0) -> pd.DataFrame:
         """Tests of dropping each term that no interaction contains, on the same rows.
@@ -58,7 +58,7 @@ class Selection(Estimates):
             The columns of `anova`, and the ``aic`` of the model without the term.
         """
         self._require_likelihood("drop1()")
-        return choice.drop1(self._fit, self._restater(), ratio_tests.chosen_test(self._fit, test), k)
+        return term_selection.drop1(self._fit, self._restater(), ratio_tests.chosen_test(self._fit, test), k)
 
     def add1(
         self, scope: str | Sequence[str], test: str | None = None, *, k: float = 2.0, eval_env: Any = 0
@@ -82,7 +82,9 @@ class Selection(Estimates):
             The columns of `anova`, and the ``aic`` of the model with the term.
         """
         self._require_likelihood("add1()")
-        return choice.add1(self._fit, self._restater(eval_env), scope, ratio_tests.chosen_test(self._fit, test), k)
+        return term_selection.add1(
+            self._fit, self._restater(eval_env), scope, ratio_tests.chosen_test(self._fit, test), k
+        )
 
     def step(
         self,
@@ -116,7 +118,7 @@ class Selection(Estimates):
         self._require_likelihood("step()")
         direction = direction or ("backward" if scope is None else "both")
         check_choice("direction", direction, ["both", "backward", "forward"])
-        for step in choice.steps(self._fit, self._restater(eval_env), scope, direction, k):
+        for step in term_selection.steps(self._fit, self._restater(eval_env), scope, direction, k):
             if trace:
                 print(f"AIC {step.aic:.2f}  {step.change}")
         return self if step.model is self.model else self._fitted_alike(step.model, {})

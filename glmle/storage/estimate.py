@@ -15,7 +15,8 @@ from scipy.optimize import nnls
 from glmle.arrays import Array
 from glmle.design.basis import Basis, ColumnPlan, mean_products
 from glmle.inference.covariance import Covariance
-from glmle.inference.fit import Fit, Specification
+from glmle.inference.fit import Fit
+from glmle.inference.specification import Specification
 from glmle.likelihood import Coordinates, Likelihood
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.firth import Firth

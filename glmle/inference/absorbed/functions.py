@@ -37,19 +37,19 @@ def _require_few(count: int, levels: int) -> None:
         )
 
 
-def swept_for(fit: Fit, own: str, given: Covariance) -> Fit:
+def swept_for(fit: Fit, own_kind: str, given: Covariance) -> Fit:
     """The fit swept by the information that a covariance inverts."""
     if given.kind == "bootstrap":
         raise DataError(
             "Margins and predictions depend on the absorbed effects, which the bootstrap does not resample. "
             "Use get_robustcov_results('cluster', groups=...) for their errors."
         )
-    return swept(fit, information_behind(given.kind, own))
+    return swept(fit, information_behind(given.kind, own_kind))
 
 
-def with_functions(fit: Fit, own: str, given: Covariance, functions: Array) -> Uncertainty:
+def with_functions(fit: Fit, own_kind: str, given: Covariance, functions: Array) -> Uncertainty:
     """The uncertainty of the parameters followed by `functions @ effects`."""
-    fit = swept_for(fit, own, given)
+    fit = swept_for(fit, own_kind, given)
     estimate: Any = fit.estimate
     old = estimate.coordinates
     _require_few(*functions.shape)
@@ -75,10 +75,10 @@ def with_functions(fit: Fit, own: str, given: Covariance, functions: Array) -> U
         alias_null=whole(estimate.alias_null, estimate.alias_effects),
         limit=limit,
     )
-    return Uncertainty(wider.estimate, covariance(wider, own, given.kind, stated_options(given)))
+    return Uncertainty(wider.estimate, covariance(wider, own_kind, given.kind, stated_options(given)))
 
 
-def for_gradients(fit: Fit, own: str, uncertainty: Uncertainty, gradients: Array) -> tuple[Uncertainty, Array]:
+def for_gradients(fit: Fit, own_kind: str, uncertainty: Uncertainty, gradients: Array) -> tuple[Uncertainty, Array]:
     """Gradients in the parameters and then any effects, as contrasts of an uncertainty that has room for them."""
     if not fit.spec.absorbed:
         return uncertainty, gradients
@@ -88,7 +88,7 @@ def for_gradients(fit: Fit, own: str, uncertainty: Uncertainty, gradients: Array
     contrasts = np.zeros((len(gradients), len(used)))
     contrasts[used, np.arange(len(used))] = 1
     of_params = np.where(is_known[:, None], of_params, np.nan)
-    return with_functions(fit, own, uncertainty.covariance, of_effects[used]), np.hstack([of_params, contrasts])
+    return with_functions(fit, own_kind, uncertainty.covariance, of_effects[used]), np.hstack([of_params, contrasts])
 
 
 def spanning(levels: Sequence[Array], counts: Sequence[int]) -> Array:
