@@ -115,16 +115,20 @@ class Heckman(TwoEquations):
         super()._from_inputs(inputs, formula, subset, options)
 
     def _formulas(self) -> dict[str, str | None]:
-        constants = ["inverse_mills"] if self._in_two_steps else ["rho"] if self._is_binary else ["scale", "rho"]
-        return {"select": self.settings["select"]} | dict.fromkeys(constants)
+        select = {"select": self.settings["select"]}
+        if self._in_two_steps:
+            return select | {"inverse_mills": None}
+        return select | ({"rho": None} if self._is_binary else {"scale": None, "rho": None})
 
     def _add_formula(self, inputs: Inputs, formula: str, option: str, predictor: int) -> tuple[Term, ...]:
+        """Add the selection. The outcome's variables are then needed only in selected rows, unless it has them too."""
         recipe, variables = inputs.recipe, inputs.recipe.variables
         of_outcome = {*recipe.response, *recipe.offsets, option_key("offset")}.union(*inputs.own_terms)
         of_outcome |= {key for key in variables if not key.endswith("=") and key not in inputs.known}
         terms = super()._add_formula(inputs, formula, option, predictor)
-        for keys, needed_if in ((of_outcome, response_key(predictor)), (set().union(*terms), None)):
-            variables |= {key: replace(variables[key], needed_if=needed_if) for key in variables if key in keys}
+        of_selection = set().union(*terms)
+        for key in variables.keys() & (of_outcome | of_selection):
+            variables[key] = replace(variables[key], needed_if=None if key in of_selection else response_key(predictor))
         return terms
 
     def _outcome(self) -> Outcome:
@@ -141,9 +145,8 @@ class Heckman(TwoEquations):
         check_choice("method", method, [*METHODS, "two_step"])
         if method != "two_step":
             return self, method
-        return self if self._in_two_steps else self._restated(
-            self.formula or "", {}, options={"two_step": True}
-        ), "newton"
+        model = self if self._in_two_steps else self._restated(self.formula or "", {}, options={"two_step": True})
+        return model, "newton"
 
     def _check_method(self, method: str, penalty: str | None) -> None:
         super()._check_method(method, penalty)
@@ -200,11 +203,11 @@ class InstrumentedModel(TwoEquations):
         return {"instruments": self.settings["instruments"], "first scale": None, "rho": None}
 
     def _implied_options(self) -> dict[str, Any]:
-        first = self._spec.dataset.recipe.layouts[-3]
+        first = self._spec.dataset.recipe.layouts[InstrumentedOutcome.predictor]
         return {"instruments": Side(((), *filter(None, first.terms))).text}
 
     def _required_terms(self) -> list[Term]:
-        own, first = (self._spec.dataset.recipe.layouts[a] for a in (0, -3))
+        own, first = (self._spec.dataset.recipe.layouts[a] for a in (0, InstrumentedOutcome.predictor))
         return [term for term in own.terms if len(term) == 1 and term not in first.terms]
 
     def _listed(self, inputs: Inputs, option: str) -> list[Term]:
@@ -220,6 +223,7 @@ class InstrumentedModel(TwoEquations):
         return [term for term in parsed.right.terms if term]
 
     def _add_formula(self, inputs: Inputs, formula: str, option: str, predictor: int) -> tuple[Term, ...]:
+        """Add the first stage, whose terms are the formula's exogenous ones and the instruments."""
         variables, own = inputs.recipe.variables, inputs.own_terms
         endogenous, instruments = self._listed(inputs, "endogenous"), self._listed(inputs, "instruments")
         if len(endogenous) != 1 or len(endogenous[0]) != 1:
@@ -238,6 +242,7 @@ class InstrumentedModel(TwoEquations):
             if not all(is_free_of(term, source) for source in (name, *inputs.recipe.response)):
                 raise DataError(f"The instrument {':'.join(term)} depends on the response or on {name}.")
         if not any(name in term for term in own):
+            # The formula has only terms made from it.
             del variables[name]
         included = set(map(frozenset, own))
         excluded = [term for term in instruments if frozenset(term) not in included]

@@ -56,11 +56,11 @@ class PairedOutcome(Outcome):
     def survey(self, reading: Reading, keys: Sequence[str]) -> Any:
         only_response(keys, reading)
         other, own = self.other(reading), self.own_rows(reading, keys)
-        lowest, highest = other.min(), other.max()
-        between = other[(other > lowest) & (other < highest)][:1] if self.is_continuous else []
-        return {lowest, highest, *between}, [self.own.survey(own, keys)] if own.table.size else []
+        return self.some_values(other), [self.own.survey(own, keys)] if own.table.size else []
 
-    is_continuous = False
+    def some_values(self, other: Array) -> set[float]:
+        """Enough of the other response's values to tell whether it has one, two or more."""
+        return {other.min(), other.max()}
 
     def settle(self, recipe: Recipe, seen: dict[str, Seen], surveys: list[Any]) -> None:
         name, values = recipe.variables[self.key].expression.text, {value for each, _ in surveys for value in each}
@@ -70,6 +70,7 @@ class PairedOutcome(Outcome):
         self.own.settle(recipe, seen, [survey for _, each in surveys for survey in each])
 
     def without_variety(self) -> str:
+        """What follows if the other response has only one value."""
         return "its equation has no estimate."
 
     def describe(self, name: str, distinct: int) -> str:
@@ -123,10 +124,13 @@ class InstrumentedOutcome(PairedOutcome):
     """The other response is a continuous regressor of the formula."""
 
     predictor: int = -3
-    is_continuous = True
 
     def other(self, reading: Reading) -> Array:
         return reading.numbers(self.key)
+
+    def some_values(self, other: Array) -> set[float]:
+        lowest, highest = other.min(), other.max()
+        return {lowest, highest, *other[(other > lowest) & (other < highest)][:1]}
 
     def describe(self, name: str, distinct: int) -> str:
         if distinct > 2:

@@ -1,6 +1,7 @@
 """The highest maximum along a correlation, which may be at -1 or 1.
 
-At any one correlation the other parameters have a single maximum, so the search walks along its profile.
+At any one correlation the other parameters have a single maximum, so the search walks along its profile. Many rows
+are walked on a subsample. Fewer are climbed first, and walked from that maximum only if it leaves any doubt.
 """
 
 from __future__ import annotations
@@ -148,7 +149,7 @@ def _from_subsample(problem: Problem, scout: Likelihood, request: Request, solve
 def _maxima_between(
     likelihood: Likelihood, stations: list[Station], known: list[Estimate], request: Request, solve: Solver
 ) -> list[Estimate]:
-    """The maxima already known, and those on the profile's other peaks. There is one, unless an end rises."""
+    """The maxima already known, and those on the profile's other peaks. It is empty only if an end rises."""
     found, errors = list(known), list[Exception]()
 
     def climb(start: Array | None) -> None:
@@ -160,8 +161,8 @@ def _maxima_between(
             errors.append(error)
 
     ends, hills = rising_ends(stations), peaks(stations)
-    shows_nothing, has_a_use_for_the_start = not (hills or ends), hills and request.start is not None
-    if not found and (shows_nothing or has_a_use_for_the_start):
+    # A given start comes first. Where the walk has shown nothing, the fit's own start will say why.
+    if not found and (request.start is not None if hills else not ends):
         climb(request.start)
     for left, right in hills:
         if not any(left.level <= each.solution[-1] <= right.level for each in found):

@@ -54,22 +54,18 @@ def at_perfect_correlation(
     problem, side, start = likelihood.problem, np.sign(end.level), likelihood.coordinates.params(end.theta)
     last = len(start) - 1
     fixed = held_in(likelihood, request) | {last: side * problem.distribution.perfect_correlation}
-
-    def in_corner() -> Estimate | None:
-        return _in_corner(Likelihood(problem, problem.coordinates(fixed)), start)
-
+    there = Likelihood(problem, problem.coordinates(fixed))
     # Where some rows hold the maximum in a corner, the information grows without bound, and measures no error.
     is_cornered = (end.sharpness > 5 * before.sharpness).any()
+    held = _in_corner(there, start) if is_cornered else None
     try:
-        held = (is_cornered and in_corner()) or solve(
-            problem, replace(request, fixed=fixed, start=start, maxiter=MOST_STEPS)
-        )
+        held = held or solve(problem, replace(request, fixed=fixed, start=start, maxiter=MOST_STEPS))
     except (NoEstimateError, ConvergenceError) as error:
         # A corner can be too slight for the stations to show.
-        if is_cornered or (slight := in_corner()) is None:
+        if is_cornered or (held := _in_corner(there, start)) is None:
             reason = f"The likelihood keeps rising as rho goes to {side:.0f}, where it has no single maximum."
             raise NoEstimateError(reason, [last]) from error
-        held, is_cornered = slight, True
+        is_cornered = True
     edge = np.eye(len(start))[:last] if is_cornered else None
     return replace(_with_loose_correlation(likelihood, held, side), edge=edge)
 

@@ -13,6 +13,7 @@ from glmle.optimize.held import Held
 from glmle.optimize.newton import Newton, newton_step
 from glmle.optimize.steps import Steps, steps_for
 
+# Where a walk halts, on either side of 0.
 LEVELS = (0.45, 0.9, 1.4, 2.0, 2.7, 3.5, 4.5, 5.5, 7.0, 8.5, 10.0, 12.0, 14.0, 16.0)
 # A walk goes at least this far, and passes over a level that is as near as this to its start.
 REACH, NEAREST = 2.0, 0.25
@@ -69,6 +70,7 @@ def _crest(ascent: Newton) -> Point:
 
 
 def _station(likelihood: Likelihood, theta: Array, slack: float) -> Station | None:
+    """The station at the level of theta, climbing from there. None if the ascent does not come near it."""
     held, level = Held(likelihood, slice(-1, None)), theta[-1]
     if not (start := held.point(theta)).is_finite:
         return None
@@ -77,6 +79,7 @@ def _station(likelihood: Likelihood, theta: Array, slack: float) -> Station | No
     if not ascent.distance <= max(slack, 1):
         return None
     point, whole = ascent.point, held.whole.get(id(ascent.point.theta))
+    # The level's row of the information, and its score.
     across, pull = (whole.information[-1], whole.score[-1]) if whole else (0 * theta, 0.0)
     tangent = newton_step(point._replace(score=np.append(-across[:-1], 1.0)))[0]
     height, slope = point.value + ascent.gain / 2, pull - across @ ascent.step
@@ -85,6 +88,7 @@ def _station(likelihood: Likelihood, theta: Array, slack: float) -> Station | No
 
 
 def _onwards(likelihood: Likelihood, last: Station, level: float, slack: float, halvings: int = 0) -> Station | None:
+    """The station at another level: from along the last one's tangent, from that one itself, or in shorter stages."""
     # Far out, the parameters settle as exp(-level) does.
     step = level - last.level
     reach = step if abs(level) < 1.5 else -np.sign(step) * np.expm1(-abs(step))

@@ -42,6 +42,7 @@ class Correlated(Distribution):
     takes_exposure = False
     ratio_name = None
     perfect_correlation: float | None = PERFECT
+    # What to add to the note of a fit at a perfect correlation.
     advice_at_an_end = ""
 
     @property
@@ -73,7 +74,9 @@ class Correlated(Distribution):
         return np.where(np.abs(at.value) > 1e99, at.value * np.inf, at.value)
 
     def natural(self, etas: Etas) -> Natural:
-        last, scales = len(etas) - 1, [(a, name) for a, name in enumerate(self.predictors) if "log_scale" in name]
-        sds: Natural = {name.replace("log_scale", "sd"): (np.exp(etas[a]), (a,), (0.0, np.inf)) for a, name in scales}
-        rho = np.tanh(np.where(np.abs(etas[last]) >= PERFECT, np.copysign(np.inf, etas[last]), etas[last]))
-        return sds | {"rho": (rho, (last,), (-1.0, 1.0))}
+        natural: Natural = {}
+        for a, name in enumerate(self.predictors):
+            if name.endswith("log_scale"):
+                natural[name.replace("log_scale", "sd")] = np.exp(etas[a]), (a,), (0.0, np.inf)
+        rho = np.where(np.abs(etas[-1]) >= PERFECT, np.sign(etas[-1]), np.tanh(etas[-1]))[()]
+        return natural | {"rho": (rho, (len(etas) - 1,), (-1.0, 1.0))}

@@ -18,6 +18,7 @@ def inverse_mills(index: Derivatives) -> Derivatives:
     """The mean of a standard normal error, given that it exceeds -index."""
     z = np.atleast_1d(index.value)
     _, (ratio,), (slope,) = NORMAL.log_lower(z)
+    # Far to the left the closed form cancels, and the leading term of its series serves.
     curvature = amend(-slope * (z + ratio) - ratio * (1 + slope), z < -300, lambda far: -2 / far**3, z)
     return Derivatives.univariate(ratio, slope, curvature).chain(index)
 
@@ -80,11 +81,13 @@ class Heckman(Selection):
         t, inverse_scale = bounded(atanh_rho), np.exp(-log_scale)
         cosh, sinh = np.cosh(t), np.sinh(t)
         error = (y - mean) * (selected * inverse_scale)
+        # A selected row has Phi(select cosh(t) + error sinh(t)), and any other Phi(-select).
         steepness = selected * (cosh + 1) - 1
         index = steepness * select + sinh * error
         log_chance, (slope,), (curvature,) = NORMAL.log_lower(index)
 
         own_slope, index_by_t = selected * slope, sinh * selected * select + cosh * error
+        # Minus the slope in the standardised error.
         pull = error - sinh * own_slope
         value = log_chance - 0.5 * error * error - selected * (log_scale + 0.5 * np.log(2 * np.pi))
         score = pull * inverse_scale, slope * steepness, pull * error - selected, slope * index_by_t
