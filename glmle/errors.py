@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -65,3 +67,11 @@ def check_keywords(where: str, given: Iterable[str], known: Iterable[str]) -> No
     for name in given:
         if name not in known:
             raise DataError(f"{where} has no option {name!r}.{suggestion(name, known)}")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called glmle, however deep within it the cause is found."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("glmle."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -263,3 +263,12 @@ def test_a_date_is_the_same_level_in_pandas_and_in_polars(data, formula):
     for fitted, new in (frames, frames[::-1]):
         fit = glmle.Poisson.from_formula(formula, fitted).fit()
         assert_allclose(fit.predict(new), fit.fittedvalues)
+
+
+def test_a_warning_from_deep_in_a_model_points_at_the_users_line(data):
+    with pytest.warns(UserWarning, match="numbers of trials") as weights:
+        glmle.GLM.from_formula("arm ~ x", data, family="binomial", weights="w")
+    with pytest.warns(UserWarning, match="beyond the range") as spline:
+        poisson("y ~ bs(x, df=4)", data).predict({"x": 9})
+
+    assert weights[0].filename == spline[0].filename == __file__

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.interpolate import BSpline
 from glmle.arrays import Array
 from glmle.design.transforms import State, Transform, finite
 from glmle.design.values import real_numbers
+from glmle.errors import warn
 
 
 class Spline(Transform):
@@ -93,10 +93,9 @@ class BasisSpline(Spline):
         # A float32 copy of the largest value, or a step of rounding, is not beyond the range.
         slack = 1e-7 * (upper - lower)
         if ((self.x < lower - slack) | (self.x > upper + slack)).any():
-            warnings.warn(
+            warn(
                 f"Some new rows lie beyond the range of a bs() spline, {lower:g} to {upper:g}. "
-                "It continues there as a polynomial, which soon grows large; ns() continues as a line.",
-                stacklevel=2,
+                "It continues there as a polynomial, which soon grows large; ns() continues as a line."
             )
 
 

@@ -241,7 +241,8 @@ def _comparison(operator: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.Cal
 
 def _smooth_names(node: ast.AST, aliases: dict[str, Any]) -> set[str]:
     """The names that it reads other than through a comparison, a rounding or the like."""
-    name = aliases.get(name := _called(node)[1], name)
+    called = _called(node)[1]
+    name = aliases.get(called, called)
     if name in vocabulary.STEPWISE or (name == "astype" and "float" not in ast.unparse(node).rpartition("astype")[2]):
         return set()
     is_logical = isinstance(getattr(node, "op", None), ast.FloorDiv | ast.BitAnd | ast.BitOr | ast.Invert | ast.Not)

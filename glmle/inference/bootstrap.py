@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from tqdm.auto import tqdm
 
 from glmle.arrays import Array
 from glmle.design.partitions import Partitions
-from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning
+from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, warn
 from glmle.inference.clusters import clustering
 from glmle.inference.fit import Fit
 from glmle.inference.groupings import bind_groupings
@@ -75,6 +74,6 @@ def bootstrap(
     if len(draws) < max(reps / 2, 2):
         raise DataError(f"cov_type='bootstrap' does not hold here: {lost}.")
     if len(draws) < 0.95 * reps:
-        warnings.warn(f"{lost}, so the bootstrap errors are too small.", SeparationWarning, stacklevel=4)
+        warn(f"{lost}, so the bootstrap errors are too small.", SeparationWarning)
     description = f"bootstrap ({reps} resamples of {units}" + (f"; {lost})" if len(draws) < reps else ")")
     return description, np.atleast_2d(np.cov(np.array(draws), rowvar=False)), None if codes is None else count - 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from glmle.design.grouped import count_groups
 from glmle.design.layout import LEVEL, Layout
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
-from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError
+from glmle.errors import ConvergenceError, NoEstimateError, NotFiniteError, warn
 from glmle.inference.specification import Specification
 from glmle.likelihood import Likelihood, Problem
 from glmle.optimize.estimate import Estimate
@@ -43,10 +42,9 @@ def is_outdone(estimate: Estimate) -> bool:
 def warn_if_outdone(estimate: Estimate, model: str) -> None:
     """A model that is fitted only for comparison has no summary, in which this would be said."""
     if is_outdone(estimate):
-        warnings.warn(
+        warn(
             f"{model} is taken at its highest maximum, but its likelihood is higher still along a path that reaches "
-            "none. Comparisons with it are in doubt.",
-            stacklevel=2,
+            "none. Comparisons with it are in doubt."
         )
 
 

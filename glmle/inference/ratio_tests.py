@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmle.errors import DataError, check_choice
+from glmle.errors import DataError, check_choice, warn
 from glmle.inference import nesting
 from glmle.inference.fit import Fit, warn_if_outdone
 from glmle.inference.submodels import Submodel, score_statistic
@@ -48,10 +47,9 @@ def _warn_of_lower_maxima(small: Submodel, large: Submodel) -> None:
     warn_if_outdone(small.estimate, "The smaller model of a test")
     warn_if_outdone(large.estimate, "The larger model of a test")
     if _is_better(small, large):
-        warnings.warn(
+        warn(
             "A smaller model fits better than one that contains it, so the larger is not at the highest of its "
-            "likelihood. Their test is in doubt.",
-            stacklevel=2,
+            "likelihood. Their test is in doubt."
         )
 
 

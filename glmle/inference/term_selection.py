@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmle.design.formula import Formula, may_have_dot, parse_formula
-from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_keywords
+from glmle.errors import ConvergenceError, DataError, NoEstimateError, check_keywords, warn
 from glmle.inference import ratio_tests
 from glmle.inference.fit import Fit
 from glmle.inference.submodels import Submodel
@@ -121,10 +120,9 @@ def _on_common_rows(fit: Fit, restater: Restater, terms: list[Factors]) -> tuple
     narrower = restater.restated(complete_in=new) if new else restater
     if narrower.model.nobs == fit.spec.nobs:
         return fit, restater
-    warnings.warn(
+    warn(
         f"The terms to add have missing values, so every model is fitted to the {narrower.model.nobs} of "
-        f"{fit.spec.nobs} observations that are complete in all of them.",
-        stacklevel=4,
+        f"{fit.spec.nobs} observations that are complete in all of them."
     )
     return narrower.fit(), narrower
 

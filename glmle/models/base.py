@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from inspect import signature
@@ -15,7 +14,15 @@ from glmle.adapter.model import ModelAdapter
 from glmle.adapter.subclassing import OWN_LIKELIHOOD
 from glmle.arrays import Array
 from glmle.design.probes import checksum
-from glmle.errors import ConvergenceError, DataError, NoEstimateError, SeparationWarning, check_choice, check_keywords
+from glmle.errors import (
+    ConvergenceError,
+    DataError,
+    NoEstimateError,
+    SeparationWarning,
+    check_choice,
+    check_keywords,
+    warn,
+)
 from glmle.inference.covariance import KINDS, check_request, covariance
 from glmle.inference.fit import Fit
 from glmle.inference.specification import Specification
@@ -157,7 +164,7 @@ class Model(ModelAdapter):
         if disp:
             print(results.trace.to_string())
         if note := limit_note(model._spec, fit.estimate):
-            warnings.warn(note, SeparationWarning, stacklevel=2)
+            warn(note, SeparationWarning)
         return results
 
     def _axes(self, grid: Any, method: str) -> Sequence[Array] | None:

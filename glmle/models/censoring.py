@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
@@ -19,7 +18,7 @@ from glmle.design.outcome import Outcome, Seen
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, option_key
 from glmle.design.rows import Rows
-from glmle.errors import DataError
+from glmle.errors import DataError, warn
 from glmle.models.outcomes import only_response
 
 LEFT, RIGHT, EVENT = option_key("left"), option_key("right"), option_key("event")
@@ -91,7 +90,7 @@ class CensoredOutcome(Outcome):
             lost = _count_censored(learn_dataset(alone, copy(self), dataset.source, [], {}))
         if lost:
             self.remark = f"No censored row is left: all {lost} were dropped for missing values ({dataset.worst_gap})."
-            warnings.warn(self.remark, stacklevel=5)
+            warn(self.remark)
 
     def decisions(self) -> dict[str, Any]:
         return {"limits_known": self.limits_known, "note": self.description, "remark": self.remark}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ from glmle.design.rows import Rows
 from glmle.design.tokens import combined_labels, split, tokenize
 from glmle.distributions.base import Distribution
 from glmle.distributions.conditional import Conditional
-from glmle.errors import DataError
+from glmle.errors import DataError, warn
 from glmle.models.grouping import add_groups
 from glmle.models.inputs import Inputs
 from glmle.models.outcomes import BinomialOutcome
@@ -83,10 +82,9 @@ class ConditionalLogit(Regression):
         super()._build(*arguments)
         dataset = self._spec.dataset
         if dataset.nobs > dataset.size and all(dataset.sample.gather(_repeats_whole_groups)):
-            warnings.warn(
+            warn(
                 "freq_weights= repeats each row within its group, yet it is the same throughout every group. If it "
-                "counts groups, as in Stata, pass it as weights= and fit with cov_type='observed'.",
-                stacklevel=3,
+                "counts groups, as in Stata, pass it as weights= and fit with cov_type='observed'."
             )
 
     def _outcome(self) -> Outcome:

@@ -8,7 +8,7 @@ from typing import Any
 from glmle.design.formula import Formula, Side, Term
 from glmle.design.outcome import Outcome
 from glmle.design.reading import Variable
-from glmle.design.recipe import option_key, response_key
+from glmle.design.recipe import is_option, option_key, response_key
 from glmle.design.tokens import written
 from glmle.distributions.base import Distribution
 from glmle.distributions.binomial import Binomial
@@ -124,7 +124,7 @@ class Heckman(TwoEquations):
         """Add the selection. The outcome's variables are then needed only in selected rows, unless it has them too."""
         recipe, variables = inputs.recipe, inputs.recipe.variables
         of_outcome = {*recipe.response, *recipe.offsets, option_key("offset")}.union(*inputs.own_terms)
-        of_outcome |= {key for key in variables if not key.endswith("=") and key not in inputs.known}
+        of_outcome |= {key for key in variables if not is_option(key) and key not in inputs.known}
         terms = super()._add_formula(inputs, formula, option, predictor)
         of_selection = set().union(*terms)
         for key in variables.keys() & (of_outcome | of_selection):

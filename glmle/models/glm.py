@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
@@ -20,7 +19,7 @@ from glmle.distributions.family import Family
 from glmle.distributions.links import LINKS
 from glmle.distributions.scaled import Scaled
 from glmle.distributions.variance_families import KnownTheta, Tweedie
-from glmle.errors import DataError, check_choice
+from glmle.errors import DataError, check_choice, warn
 from glmle.models.outcomes import BinomialOutcome, NumericOutcome
 from glmle.models.regression import Regression
 
@@ -189,10 +188,9 @@ class GLM(FamilyModel):
             return
         proportions, fractions = dataset.sample.sum(_count_fractions)
         if fractions and not proportions:
-            warnings.warn(
+            warn(
                 "A binomial GLM reads weights= as numbers of trials, and these are not whole numbers. If they are a "
-                "survey's, the errors will be wrong: pass them as sampling_weights= instead.",
-                stacklevel=3,
+                "survey's, the errors will be wrong: pass them as sampling_weights= instead."
             )
 
     def _stated_options(self, row_wise: Callable[[str], Any]) -> dict[str, Any]:

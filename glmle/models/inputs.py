@@ -85,7 +85,8 @@ class Inputs:
         """What a saved fit has in this place, if it is written the same. An offset may have changed its place."""
         if not self.settled or not isinstance(value, str | Labelled | Expression):
             return None
-        keys = [each for each in self.settled if each == key or (key[:7] == each[:7] == "offset ")]
+        is_offset = key.startswith("offset ")
+        keys = [each for each in self.settled if each == key or (is_offset and each.startswith("offset "))]
         text = value if isinstance(value, str) else value.text
         return next((self.settled[each] for each in keys if self.settled[each].text == text), None)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +14,7 @@ from glmle.design.partial import as_binary, spread_out
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe, response_key
 from glmle.design.rows import Rows
-from glmle.errors import DataError
+from glmle.errors import DataError, warn
 from glmle.models.outcomes import only_response
 
 
@@ -139,5 +138,5 @@ class InstrumentedOutcome(PairedOutcome):
             f"The endogenous regressor {name} has only two values, but this model takes it to be normal, so its "
             "estimates are not consistent. For a binary response and regressor, use BivariateProbit."
         )
-        warnings.warn(doubt, stacklevel=10)
+        warn(doubt)
         return doubt
