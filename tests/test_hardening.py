@@ -1,6 +1,7 @@
 """An independent oracle judges every maximum, limit and refusal on generated models.
 
-For a long run, `python tests/test_hardening.py FIRST LAST` judges those seeds and counts the outcomes.
+For a long run, `python tests/test_hardening.py FIRST LAST` judges those seeds and counts the outcomes. With
+`correlated` after them, the models are those with a correlation.
 """
 
 import sys
@@ -96,11 +97,12 @@ def test_the_oracle_catches_a_solver_that_stops_early(monkeypatch):
 if __name__ == "__main__":
     warnings.simplefilter("error")
     tally = Counter()
-    for each in range(*map(int, sys.argv[1:])):
+    judge_of, example_of = (correlated.judge, correlated.example_of) if "correlated" in sys.argv else (judge, generate)
+    for each in range(*map(int, sys.argv[1:3])):
         try:
-            tally[judge(each)] += 1
+            tally[judge_of(each)] += 1
         except Exception as error:
-            kind, formula, data = generate(np.random.default_rng(each))
+            kind, formula, data = example_of(np.random.default_rng(each))
             what = f"{type(error).__name__}: {' '.join(str(error).split())[:170]}"
             print(each, kind.cls.__name__, formula, kind.options, len(data), "rows:", what, flush=True)
             tally["FAILED"] += 1
