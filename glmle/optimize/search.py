@@ -25,7 +25,7 @@ MOST_STEPS = 36
 FEW_ROWS_EACH = 15
 SMALL_SAMPLE = 500
 # Random starts stop at this many rounds, or at this many rounds times rows.
-MOST_ROUNDS, MOST_WORK = 16, 300_000
+MOST_ROUNDS, MOST_WORK = 16, 200_000
 # An ascent within this many standard errors of a known maximum will end there.
 SAME = 0.5
 # Variances of a logarithm or a logit. At the second, the log-likelihood falls by about 50 within a step of 1.
@@ -135,7 +135,7 @@ class _Summits:
             value, noise = end.point.value, 1e-6 * end.dispersion + 1e-12 * abs(end.point.value)
             if self.best is None or value > self.best.height + noise:
                 self._follow(end.point, noise)
-            elif end.status == "converged" and all(abs(value - each) > noise for each in self.heights):
+            elif end.status == "converged" and self._is_new(value, noise):
                 self.heights.append(value)
 
     def _follow(self, point: Point, noise: float) -> None:
@@ -147,7 +147,11 @@ class _Summits:
             self.unreached.append(point.value - noise)
         else:
             self.best = found if self.best is None or found.height > self.best.height else self.best
-            self.heights.append(found.height)
+            if found is self.best or self._is_new(found.height, noise):
+                self.heights.append(found.height)
+
+    def _is_new(self, height: float, noise: float) -> bool:
+        return all(abs(height - each) > noise for each in self.heights)
 
     def result(self) -> Estimate | None:
         if (best := self.best) is None:

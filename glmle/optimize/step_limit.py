@@ -25,7 +25,8 @@ STEPS_TRIED = 3
 def step_limit(likelihood: Likelihood, estimate: Estimate, request: Request, solve: Solver) -> Estimate | None:
     """The highest step that is higher than the estimate, which becomes its rival."""
     best, theta = estimate, likelihood.coordinates.theta(estimate.solution)
-    noise = 1e-6 * likelihood.problem.sample.mean_weight
+    # What a step leaves is no mixture, and needs no search.
+    request, noise = replace(request, search=False), 1e-6 * likelihood.problem.sample.mean_weight
     for predictor in likelihood.problem.distribution.mixing:
         for marked in _Steps(likelihood, predictor, theta).widest():
             best = marked_limit(likelihood, marked, predictor, theta, best.value + noise, request, solve) or best
