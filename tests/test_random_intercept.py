@@ -73,6 +73,15 @@ def test_an_sd_of_hundreds_of_times_the_error_is_estimated():
     assert (np.abs(fit.params - [0, 1, 0, np.log(300)]) < 3 * fit.bse).all()
 
 
+def test_a_search_for_the_mode_comes_back_from_where_the_curvature_overflows():
+    """Somewhere on this walk, the first step lands where the curvature has overflowed and the slope has not."""
+    data = {"time": [1e-3] * 7 + [1.0, 2.0], "id": [0] * 7 + [1, 1]}
+    model = glmle.Censored.from_formula("time ~ (1 | id)", data, dist="weibull")
+
+    walk = [model.loglike([0.0, -0.42, log_sd]) for log_sd in np.linspace(1.8, 2.0, 201)]
+    assert np.abs(np.diff(walk, 2)).max() < 1e-4
+
+
 def test_a_likelihood_that_levels_off_as_the_sd_grows_has_no_estimate():
     """In the few groups that have both responses, x tells them apart."""
     rng, group = np.random.default_rng(0), np.arange(32) // 4

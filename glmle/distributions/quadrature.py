@@ -128,7 +128,10 @@ class Integral:
             slope, curvature = (runs.total(x if repeats is None else x * repeats) for x in (at.slope, at.curvature))
             return sd * slope - z, 1 + sd * (sd * np.abs(curvature))
 
-        z, slope, steepness = peaks(slopes, np.zeros(runs.count), lambda g, c: np.abs(g) < within * np.sqrt(c))
+        def is_near(slope: Array, steepness: Array) -> Array:
+            return (np.abs(slope) < within * np.sqrt(steepness)) & (steepness < np.inf)
+
+        z, slope, steepness = peaks(slopes, np.zeros(runs.count), is_near)
         return z + slope / steepness, steepness**-0.5
 
     def _cliffs(self, etas: Etas, groups: Array, mode: Array) -> tuple[Array, Array, Array]:
