@@ -196,6 +196,9 @@ class Expression:
         cause = re.sub(r"^TypeError: \S+\(\) (?=got|takes|missing)", "A function in it ", cause)
         if "truth value of a Series" in cause:
             cause = "It takes a column for one value. Use ifelse(), pmin() and pmax() for if, min and max."
+        for name in dict.fromkeys(self.syntax.calls.values()):
+            if name in KNOWN and f"{name}()" in self.scope:
+                cause = f"{cause.removesuffix('.')}. Your own function {name} hides the built-in one."
         return DataError(f"{self.text} cannot be evaluated. {cause}")
 
     def _evaluate(self, table: Table, learn: bool, way: str) -> Values:

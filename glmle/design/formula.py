@@ -198,6 +198,8 @@ class _Expansion:
         # The first spelling of each column, since x, `x` and Q('x') are one factor.
         self.spellings: dict[Any, str] = {}
         self.subtracted: list[Term] = []
+        # The offsets, strata, clusters and random terms that a dot brought in, which no operator crosses.
+        self.uncrossed: set[str] = set()
         self.whole = self._expand(tokens)
 
     def removed(self) -> tuple[str, ...]:
@@ -210,8 +212,7 @@ class _Expansion:
         arguments: dict[str, list[str]] = {special: [] for special in _SPECIALS}
         random = []
         for term in self.whole.terms.values():
-            calls = [call_of(tokenize(factor)) for factor in term if factor.startswith(_SPECIALS)]
-            special, given = next((call for call in calls if call[0] in _SPECIALS), ("", []))
+            special, given = _special_call(term)
             if not special and self.random.keys().isdisjoint(term):
                 terms.append(term)
             elif len(term) > 1:
@@ -267,7 +268,11 @@ class _Expansion:
                 return self._random(inside, correlated="|" in marks)
             return self._factor(inside) if _is_condition(inside) else self._expand(inside)
         if len(tokens) == 1 and tokens[0].text == ".":
-            return self._expand(tokenize(self.dot))
+            dot = self._expand(tokenize(self.dot))
+            self.uncrossed |= {
+                term[0] for term in dot.terms.values() if term[0] in self.random or _special_call(term)[0]
+            }
+            return dot
         if len(tokens) == 1 and tokens[0].kind == "number":
             if tokens[0].text not in ("0", "1"):
                 raise unreadable(self.text, f"{tokens[0].text} is not a term. Write arithmetic inside I().")
@@ -299,18 +304,23 @@ class _Expansion:
         intercept = left.intercept if right.intercept is None else right.intercept
         if operator == "+":
             return _Terms(_extended(left.terms, right.terms.values()), intercept)
-        if self.is_update and operator == "*" and not left.terms:
-            return _Terms(right.terms, intercept)
-        if left.intercept or right.intercept or not left.terms or not right.terms:
+        (lefts, apart), (rights, more_apart) = self._crossable(left), self._crossable(right)
+        if self.is_update and operator == "*" and not (lefts and rights):
+            return _Terms(_extended(left.terms, right.terms.values()), intercept)
+        if left.intercept or right.intercept or not lefts or not rights:
             raise unreadable(self.text, f"the intercept cannot be an operand of {operator}. Write arithmetic in I().")
-        lefts, rights = list(left.terms.values()), list(right.terms.values())
         if operator == "/":
             products = [*lefts, *_products([sum(lefts, ())], rights)]
         elif operator == "%in%":
             products = _products(lefts, [sum(rights, ())])
         else:
             products = [*(lefts + rights if operator == "*" else []), *_products(lefts, rights)]
-        return _Terms(_extended({}, products), intercept)
+        return _Terms(_extended({}, [*products, *apart, *more_apart]), intercept)
+
+    def _crossable(self, operand: _Terms) -> tuple[list[Term], list[Term]]:
+        """Its terms that may enter an interaction, and the others."""
+        terms = operand.terms.values()
+        return [t for t in terms if t[0] not in self.uncrossed], [t for t in terms if t[0] in self.uncrossed]
 
     def _without(self, left: _Terms, right: _Terms) -> _Terms:
         removed = [left.terms.pop(key) for key in right.terms if key in left.terms]
@@ -329,7 +339,7 @@ class _Expansion:
             return self._combine(":", base, self._operand(exponent))
         if not order.isdecimal() or not int(order) or not base.terms:
             raise unreadable(self.text, "^ crosses terms up to a whole order. Write a power inside I(), as in I(x^2).")
-        bases = list(base.terms.values())
+        bases, _ = self._crossable(base)
         if len(bases) == 1 and int(order) > 1 and not from_dot:
             alone = ":".join(bases[0])
             raise DataError(f"Among terms, {alone}^{order} is only {alone}. For its power, write I({alone}^{order}).")
@@ -338,6 +348,12 @@ class _Expansion:
             highest = _products(bases, highest)
             _extended(terms, highest)
         return _Terms(terms, base.intercept)
+
+
+def _special_call(term: Term) -> tuple[str, Sequence[Tokens]]:
+    """The name and arguments of its offset(), strata() or cluster(); no name if it has none."""
+    calls = [call_of(tokenize(factor)) for factor in term if factor.startswith(_SPECIALS)]
+    return next((call for call in calls if call[0] in _SPECIALS), ("", []))
 
 
 def _products(lefts: Sequence[Term], rights: Sequence[Term]) -> list[Term]:

@@ -55,6 +55,8 @@ class Inputs:
     terms_instead: dict[int, tuple[Term, ...]] = field(default_factory=dict)
     # If it has only that one's saved rows: its responses, offsets and options, which must not learn from those.
     settled: dict[str, Expression] = field(default_factory=dict)
+    # The caller's values that each of that one's expressions read, by its text.
+    remembered: dict[str, dict[str, Any]] = field(default_factory=dict)
     # The terms of the model's own formula, once it is bound.
     own_terms: tuple[Term, ...] = ()
 
@@ -72,14 +74,22 @@ class Inputs:
             return
         if self.partitioned is not None and not isinstance(value, Labelled | Expression) and np.ndim(value):
             raise DataError(f"On a Dask DataFrame, {name}= must be a number, a column, an expression or a Dask Series.")
-        self.recipe.add_option(name, self._settled(option_key(name), value) or value, self.table, self.scope, role)
+        value = self._settled(option_key(name), value) or value
+        self.recipe.add_option(name, value, self.table, self._scope_of(value), role)
+
+    def _scope_of(self, value: Any) -> Any:
+        """An expression that the restated model had keeps the values that it read. A new one reads today's."""
+        text = value.text if isinstance(value, Labelled) else value
+        if isinstance(text, str) and text in self.remembered:
+            return ChainMap(self.remembered[text], self.scope)
+        return self.scope
 
     def add_variable(self, key: str, text: str | Labelled) -> None:
         if key not in self.recipe.variables:
             self.recipe.variables[key] = self.known.get(key) or Variable(self._bound(key, text))
 
     def _bound(self, key: str, text: str | Labelled) -> Expression:
-        return self._settled(key, text) or bind(text, self.table, self.scope)
+        return self._settled(key, text) or bind(text, self.table, self._scope_of(text))
 
     def _settled(self, key: str, value: Any) -> Expression | None:
         """What a saved fit has in this place, if it is written the same. An offset may have changed its place."""
@@ -94,7 +104,7 @@ class Inputs:
         """A variable that names each row's group: text, or whatever else a row-wise option may be."""
         if isinstance(value, str):
             value = self._settled(key, value) or value
-            self.recipe.variables[key] = Variable(row_wise_expression(option, value, self.table, self.scope))
+            self.recipe.variables[key] = Variable(row_wise_expression(option, value, self.table, self._scope_of(value)))
         elif not np.ndim(value) and library_of(value) != "dask":
             raise DataError(f"{option}= must be a column, an expression or a label for each row, not {value!r}.")
         else:
@@ -127,7 +137,7 @@ class Inputs:
         """Keep the columns that these options read out of a formula's dot."""
         for text in texts:
             if isinstance(text, str):
-                self.of_response |= {*row_wise_expression("", text, self.table, self.scope).columns}
+                self.of_response |= {*row_wise_expression("", text, self.table, self._scope_of(text)).columns}
 
     def parse(self, formula: str, option: str | None = None, absorbs: bool = False) -> Formula:
         """The model's formula, or that of one of its options, with any dot written out."""

@@ -49,6 +49,10 @@ def restated(
 
     inputs = _inputs_like(dataset, data, scope)
     inputs.terms_instead = dict(terms or {})
+    # An option that is given again reads today's values, even if it is written the same.
+    for value in (options or {}).values():
+        if isinstance(value, str):
+            inputs.remembered.pop(value, None)
     if not keeps_response:
         for key in (*dataset.recipe.response, option_key("event")):
             inputs.settled.pop(key, None)
@@ -110,11 +114,14 @@ def _refuse_wider(saved: Dataset, new: Dataset, options: Mapping[str, Any]) -> N
 
 
 def _inputs_like(dataset: Dataset, data: Any, scope: Mapping[str, Any]) -> Inputs:
-    expressions = [variable.expression for variable in dataset.recipe.variables.values()]
-    remembered = {name.removesuffix("()"): value for each in expressions for name, value in each.scope.items()}
-    names = ChainMap(remembered, scope)  # type: ignore[arg-type]
+    remembered: dict[str, dict[str, Any]] = {}
+    for variable in dataset.recipe.variables.values():
+        read = {name.removesuffix("()"): value for name, value in variable.expression.scope.items()}
+        remembered.setdefault(variable.expression.text, {}).update(read)
+    # A name that the caller no longer has, as after loading, still has the value that the fit read.
+    names = ChainMap(scope, *filter(None, remembered.values()))  # type: ignore[arg-type]
     if data is not None:
-        return Inputs.of(data, names)
+        return replace(Inputs.of(data, names), remembered=remembered)
     dataset.require_source()
     if dataset.extract is not None and (across := dataset.terms_across_rows()):
         raise DataError(f"{across[0]} depends on rows that the saved fit does not have. Pass data= to update().")
@@ -125,6 +132,7 @@ def _inputs_like(dataset: Dataset, data: Any, scope: Mapping[str, Any]) -> Input
         inputs = Inputs(Recipe(), table, names)
     else:
         inputs = Inputs.of(dataset.source, names)
+    inputs.remembered = remembered
     inputs.known = {key: each for key, each in dataset.recipe.variables.items() if not is_option(key)}
     if dataset.lacks_rows:
         inputs.settled = settled_options(dataset, inputs.table)

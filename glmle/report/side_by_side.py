@@ -11,6 +11,7 @@ import numpy as np
 from glmle.arrays import as_list
 from glmle.errors import DataError, check_choice, suggestion
 from glmle.inference.wald import check_alpha, respelt
+from glmle.report.margins import Margins
 from glmle.report.table_columns import STATISTICS, Column, Entry
 from glmle.report.text_table import TextTable, number, unquoted
 
@@ -21,6 +22,8 @@ CENSORING = ["Uncensored", "Left-censored", "Right-censored", "Interval-censored
 
 # A stub, then a cell for each column.
 Line = list[str]
+# The order in which each set of variables is written in an interaction.
+Orders = dict[frozenset[str], list[str]]
 
 
 def table(
@@ -93,11 +96,12 @@ def table(
     ratios = _for_each_column("ratios", ratios, len(fits))
     intervals = intervals or any(ratios)
     columns = [Column.of(fit, kind, alpha, {*keep, *labels}) for fit, kind in zip(fits, ratios)]
+    orders = _align_interactions([column for column, fit in zip(columns, fits) if not isinstance(fit, Margins)])
 
     entries = list(dict.fromkeys(entry for column in columns for entry in column.entries))
     as_shown = {name for entry in entries for name in (entry.name, entry.row)}
     spelling = {
-        name: name if name in as_shown else respelt(unquoted(str(name)), map(str, as_shown))
+        name: name if name in as_shown else respelt(_in_order(unquoted(str(name)), orders), map(str, as_shown))
         for name in (*keep, *drop, *labels)
     }
     keep, drop = [spelling[name] for name in keep], [spelling[name] for name in drop]
@@ -144,6 +148,34 @@ def _factors(name: str) -> list[str]:
 
 def _without_levels(name: str) -> str:
     return re.sub(r"\[.*?\](?=:|$)", "", name)
+
+
+def _align_interactions(columns: list[Column]) -> Orders:
+    """Write each interaction as the first fit that has it does, so that x:g and g:x share their rows."""
+    orders: Orders = {}
+    for column in columns:
+        aligned = []
+        for entry in column.entries:
+            variables = list(map(_without_levels, _factors(entry.row)))
+            if len(set(variables)) == len(variables) > 1:
+                orders.setdefault(frozenset(variables), variables)
+            row = _in_order(entry.row, orders)
+            name = entry.name.removesuffix(entry.row) + row if entry.name.endswith(entry.row) else entry.name
+            aligned.append(entry._replace(name=name, row=row))
+        # Columns whose own names have colons may differ only in that order.
+        if len({entry.place for entry in aligned}) == len(aligned):
+            column.entries = aligned
+    return orders
+
+
+def _in_order(name: str, orders: Orders) -> str:
+    """An interaction's name with its factors in the table's order, after any equation's prefix."""
+    factors = _factors(name)
+    for prefix, rest in (([], factors), (factors[:1], factors[1:])):
+        by_variable = {_without_levels(factor): factor for factor in rest}
+        if len(order := orders.get(frozenset(by_variable), [])) == len(rest):
+            return ":".join([*prefix, *(by_variable[variable] for variable in order)])
+    return name
 
 
 def _label(entry: Entry, labels: Mapping[str, str]) -> str:
