@@ -90,3 +90,12 @@ def test_an_interaction_has_one_row_in_a_table_however_it_is_written(rows, keep)
         [label, f"{fits[0].params[f'x:g[T.{level}]']:.3f}", f"{fits[1].params[f'g[T.{level}]:x']:.3f}"]
         for label, level in [("x:g[T.b]", "b"), ("Slope in c", "c")]
     ]
+
+
+@pytest.mark.parametrize("new_data", [False, True])
+def test_an_old_factor_keeps_its_reference_and_levels(rows, new_data):
+    base, order = "b", [True, False]
+    fit = poisson("y ~ C(g, Treatment(base)) + C(x > 0, levels=order)", rows)
+    base, order = "c", [False, True]  # noqa: F841
+
+    pd.testing.assert_series_equal(fit.update(data=rows if new_data else None).params, fit.params)

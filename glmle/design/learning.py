@@ -59,7 +59,10 @@ def learn_dataset(
     seen = _merge_seen(surveys)
     outcome.settle(recipe, seen, [each.of_outcome for each in surveys if each.size])
 
-    kinds = {name: _kind(name, recipe.variables[name].expression, seen[name], scope) for name in factors}
+    recipe.contrasts = {
+        name: recipe.contrasts.get(name) or stated_contrast(name, scope, seen[name].ranked) for name in factors
+    }
+    kinds = {name: _kind(name, recipe, seen[name]) for name in factors}
     recipe.layouts += [lay_out(terms, kinds) for terms in formulas]
     if recipe.absorbed:
         for factor in recipe.absorbed:
@@ -115,10 +118,10 @@ def _merge_seen(surveys: list[_Survey]) -> dict[str, Seen]:
     return {key: Seen.merged(key, each) for key, each in views.items()}
 
 
-def _kind(name: str, expression: Expression, seen: Seen, scope: Any) -> Kind:
-    contrast, stated = stated_contrast(name, scope, seen.ranked)
+def _kind(name: str, recipe: Recipe, seen: Seen) -> Kind:
+    contrast, stated = recipe.contrasts[name]
     levels = seen.levels if stated is None else stated
-    if levels and seen.declared is None and not expression.is_factor:
+    if levels and seen.declared is None and not recipe.variables[name].expression.is_factor:
         refuse_mistyped(name, levels)
     return Kind(None if levels is None else tuple(levels), seen.width, contrast)
 

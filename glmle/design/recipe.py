@@ -71,6 +71,8 @@ class Recipe:
     # The predictors, counted likewise, whose equations have a response of their own.
     later_responses: list[int] = field(default_factory=list)
     absorbed: list[AbsorbedFactor] = field(default_factory=list)
+    # The contrast and levels that each factor gave to C(), for a model that restates this one. They are not saved.
+    contrasts: dict[str, tuple[Any, Any]] = field(default_factory=dict)
 
     @property
     def all_responses(self) -> list[str]:

@@ -48,7 +48,7 @@ def restated(
     stated = _still_applying(stated, model, options or {}) | dict(options or {})
 
     inputs = _inputs_like(dataset, data, scope)
-    inputs.terms_instead = dict(terms or {})
+    inputs.terms_instead, inputs.recipe.contrasts = dict(terms or {}), dataset.recipe.contrasts
     # An option that is given again reads today's values, even if it is written the same.
     for value in (options or {}).values():
         if isinstance(value, str):
