@@ -384,3 +384,21 @@ def test_a_strong_or_a_feeble_instrument_gives_the_control_functions_tobit(stren
 
     assert fit.llf == pytest.approx(apart[0].llf + apart[1].llf, abs=1e-8)
     assert fit.params["dose"] == pytest.approx(apart[0].params["dose"], rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [30, 34])
+def test_two_probits_with_one_error_reach_a_maximum_on_a_ridge(seed):
+    x, z, u = np.random.default_rng(seed).normal(size=(3, 150))
+    a, b = x + u > 0, z + u > 0
+    fit = at_limit(BivariateProbit.from_formula("a ~ x", {"x": x, "z": z, "a": a, "b": b}, second="b ~ z"))
+
+    def loglike(params):
+        """Each response says on which side of its index the one error lies."""
+        indices, sides = np.array([params[0] + params[1] * x, params[2] + params[3] * z]), np.array([a, b])
+        above, below = np.where(sides, indices, np.inf).min(axis=0), np.where(sides, -np.inf, indices).max(axis=0)
+        return np.log(np.maximum(special.ndtr(above) - special.ndtr(below), 1e-300)).sum()
+
+    best = optimize.minimize(lambda each: -loglike(each), [0, 1, 0, 1], method="Nelder-Mead", tol=1e-9)
+
+    assert fit.params["atanh_rho"] == np.inf and fit.llf == pytest.approx(loglike(fit.params.to_numpy()), abs=1e-6)
+    assert fit.llf > -best.fun - 1e-6
