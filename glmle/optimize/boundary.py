@@ -86,24 +86,25 @@ def _can_move(coordinates: Coordinates, rows: Rows) -> Array:
     return coordinates.quadratic(coordinates.load(rows), np.eye(coordinates.size), 0, 0) > 0
 
 
-def _slack_finder(likelihood: Likelihood) -> Any:
-    barrier, coordinates = _Barrier(likelihood.problem.distribution, 0.0), likelihood.coordinates
+def _predictor(coordinates: Coordinates, rows: Rows, theta: Array) -> Array:
+    return for_each_row(coordinates.etas(rows, coordinates.load(rows), theta)[0], rows.size)
 
-    def slack(rows: Rows, theta: Array) -> tuple[Array, Array]:
-        eta = for_each_row(coordinates.etas(rows, coordinates.load(rows), theta)[0], rows.size)
-        distances = np.minimum.reduce(barrier.slacks(barrier.prepare(rows.response), eta))
-        return np.where(_can_move(coordinates, rows), distances, np.inf) if (distances == 0).any() else distances, eta
 
-    return slack
+def _distances(likelihood: Likelihood, rows: Rows, eta: Array) -> Array:
+    """Each row's distance to the edge; infinite if it could not reach that."""
+    barrier = _Barrier(likelihood.problem.distribution, 0.0)
+    distances = np.minimum.reduce(barrier.slacks(barrier.prepare(rows.response), eta))
+    return np.where(_can_move(likelihood.coordinates, rows), distances, np.inf) if (distances == 0).any() else distances
 
 
 def nearness(likelihood: Likelihood, theta: Array) -> float:
     """The least distance to the edge of a row that could reach it, relative to the largest predictor."""
-    slack, distribution = _slack_finder(likelihood), likelihood.problem.distribution
+    distribution = likelihood.problem.distribution
 
     def extremes(rows: Rows) -> tuple[float, float]:
-        distances, eta = slack(rows, theta)
-        return distances.min(), max(np.abs(eta).max(), np.abs(distribution.working_response(rows.response)).min())
+        eta = _predictor(likelihood.coordinates, rows, theta)
+        size = max(np.abs(eta).max(), np.abs(distribution.working_response(rows.response)).min())
+        return _distances(likelihood, rows, eta).min(), size
 
     least, largest = zip(*likelihood.problem.sample.gather(extremes))
     return min(least) / max(largest)
@@ -133,14 +134,19 @@ def follow_barrier(likelihood: Likelihood, theta: Array) -> tuple[Path, Array | 
         path.append((theta, likelihood.value(theta)))
         if nearness(likelihood, theta) < NEAREST and weight < 1e-6:
             break
+    return path, _binding_rows(likelihood, path[-2][0], theta)
 
-    slack, before = _slack_finder(likelihood), path[-2][0]
+
+def _binding_rows(likelihood: Likelihood, before: Array, after: Array) -> Array | None:
+    """The distinct rows of the design that bind, which alone come nearer to the edge as the barrier fades."""
 
     def on_edge(rows: Rows) -> Array:
-        # Only the rows that bind come nearer as the barrier fades.
-        binding = np.flatnonzero(2 * slack(rows, theta)[0] < slack(rows, before)[0])
+        earlier, later = (
+            _distances(likelihood, rows, _predictor(likelihood.coordinates, rows, theta)) for theta in (before, after)
+        )
+        binding = np.flatnonzero(2 * later < earlier)
         matrix = rows.designs[0].take(binding, len(binding)).load().dense()
         return np.unique(matrix, axis=0)
 
     edge = np.concatenate(likelihood.problem.sample.gather(on_edge))
-    return path, edge if len(edge) else None
+    return edge if len(edge) else None

@@ -23,6 +23,7 @@ SCOUT_ROWS, ENDS_FOLLOWED = 2_000, 3
 MOST_STEPS = 36
 # With fewer rows than this for each parameter, chance alone can give a likelihood a second maximum.
 FEW_ROWS_EACH = 15
+# Below this many rows, random starts are cheap enough to try in any search.
 SMALL_SAMPLE = 500
 # Random starts stop at this many rounds, or at this many rounds times rows.
 MOST_ROUNDS, MOST_WORK = 16, 200_000
@@ -38,19 +39,20 @@ def has_several_maxima(problem: Problem) -> bool:
     spreads = [problem.columns[a] for a in spread_predictors(distribution)]
     if distribution.multimodal or any(len(plan.order) > (plan.intercept is not None) for plan in spreads):
         return True
+    # Otherwise only a few rows can give a second, and a censored row hardly counts.
     few = FEW_ROWS_EACH * sum(len(plan.order) for plan in problem.columns)
     may_be_mostly_censored = not distribution.is_discrete and sample.size < SMALL_SAMPLE
-    if (sample.size >= few and not may_be_mostly_censored) or is_unimodal(problem):
+    if (sample.size >= few and not may_be_mostly_censored) or _is_unimodal(problem):
         return False
 
     def count_pinned(rows: Rows) -> int:
         escape = distribution.escape(rows.response)
-        return rows.size if escape is None else np.count_nonzero(escape == 0)
+        return rows.size if escape is None else int(np.count_nonzero(escape == 0))
 
     return sample.size < few or sum(sample.gather(count_pinned)) < few
 
 
-def is_unimodal(problem: Problem) -> bool:
+def _is_unimodal(problem: Problem) -> bool:
     distribution = problem.distribution
     return all(problem.sample.gather(lambda rows: distribution.is_unimodal(rows.response)))
 
@@ -97,8 +99,8 @@ def highest(
     starts = OtherStarts(scout)
     thetas = [*starts.planned(summits.highest_finite), *also]
     if problem.sample.size > size and type(likelihood) is Likelihood:
-        ends = _highest_first(_climbs(scout, [*(each.theta for each in summits.known), *thetas], []))
-        thetas = [end.point.theta for end in ends[:ENDS_FOLLOWED]]
+        scouted = _highest_first(_climbs(scout, [*(each.theta for each in summits.known), *thetas], []))
+        thetas = [end.point.theta for end in scouted[:ENDS_FOLLOWED]]
     summits.add(_climbs(likelihood, thetas, summits.known))
 
     for done in range(min(MOST_ROUNDS, MOST_WORK // problem.sample.size)):

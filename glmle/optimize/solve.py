@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from glmle.arrays import PerRow
+from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
 from glmle.errors import ConvergenceError, NoEstimateError
@@ -60,13 +61,13 @@ def solve(problem: Problem, request: Request) -> Estimate:
     pilot = None if several else pilot_of(problem)
     found = pilot and _in_pilots_coordinates(problem, pilot, request)
     if found:
-        likelihood, estimate = found
+        (likelihood, estimate), failed = found, list[Array]()
     else:
         likelihood = objective_of(problem, problem.coordinates(request.fixed), request)
         confirm_scale(likelihood)
-        estimate = _first_maximum(likelihood, request, pilot, search=several and request.search)
+        estimate, failed = _first_maximum(likelihood, request, pilot, search=several and request.search)
     if request.search:
-        estimate = _highest_anywhere(likelihood, estimate, request, several)
+        estimate = _highest_anywhere(likelihood, estimate, request, several, failed)
     try:
         return _of_full_rank(likelihood, estimate, request)
     except NoEstimateError:
@@ -75,14 +76,17 @@ def solve(problem: Problem, request: Request) -> Estimate:
         raise
 
 
-def _highest_anywhere(likelihood: Likelihood, estimate: Estimate, request: Request, several: bool) -> Estimate:
+def _highest_anywhere(
+    likelihood: Likelihood, estimate: Estimate, request: Request, several: bool, failed: list[Array]
+) -> Estimate:
     """The estimate, or a higher one: from other starts, along a degenerating parameter, or at a limit."""
     problem, distribution = likelihood.problem, likelihood.problem.distribution
     is_mixed = has_weak_mixture(problem, estimate)
     if is_mixed or (several and not needs_no_search(likelihood, estimate)) or (request.firth and is_weak(estimate)):
         # A given start has taken the place of the fit's own, which may lead elsewhere.
-        own = () if request.start is None else [next(starts(likelihood, replace(request, start=None))).theta]
-        estimate = highest(likelihood, estimate, partial(_conclude, likelihood, request=request), own) or estimate
+        own = [] if request.start is None else [point.theta for point in islice(starts(likelihood, request), 1, 2)]
+        conclude = partial(_conclude, likelihood, request=request)
+        estimate = highest(likelihood, estimate, conclude, [*own, *failed]) or estimate
     if distribution.degeneracy and estimate.limit is None:
         estimate = looking_outwards(likelihood, estimate, request, partial(solve, problem))
     if distribution.limits and estimate.limit is None:
@@ -138,12 +142,17 @@ def _in_pilots_coordinates(problem: Problem, pilot: Problem, request: Request) -
         return None
 
 
-def _first_maximum(likelihood: Likelihood, request: Request, pilot: Problem | None, search: bool) -> Estimate:
-    """The end of the first ascent that does not fail. An error that no other start could change is final."""
-    errors: list[Exception] = []
+def _first_maximum(
+    likelihood: Likelihood, request: Request, pilot: Problem | None, search: bool
+) -> tuple[Estimate, list[Array]]:
+    """The end of the first ascent that does not fail, and the starts that did fail, whose ascents may have gone higher.
+
+    An error that no other start could change is final.
+    """
+    errors, failed = list[Exception](), list[Array]()
     for start in starts(likelihood, request, pilot):
         try:
-            return _conclude(likelihood, start, request)
+            return _conclude(likelihood, start, request), failed
         except NoEstimateError as error:
             is_given = request.start is not None and not errors
             if error.separated or (isinstance(error, UnboundedError | OutOfReachError) and not is_given):
@@ -153,8 +162,9 @@ def _first_maximum(likelihood: Likelihood, request: Request, pilot: Problem | No
             if request.maxiter is not None:
                 raise
             errors.append(error)
-    if search and (estimate := highest(likelihood, None, partial(_conclude, likelihood, request=request))):
-        return estimate
+        failed.append(start.theta)
+    if search and (estimate := highest(likelihood, None, partial(_conclude, likelihood, request=request), failed)):
+        return estimate, []
     # The fit's own start says more about the likelihood than the user's.
     raise errors[request.start is not None and len(errors) > 1]
 
@@ -164,7 +174,7 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
     distribution, coordinates = likelihood.problem.distribution, likelihood.coordinates
     ascent = _ascent(likelihood, start, request)
     maxiter = MOST_ITERATIONS if request.maxiter is None else request.maxiter
-    confined = distribution.domain != (-np.inf, np.inf) and len(start.theta) > 0
+    confined = _is_confined(likelihood)
 
     has_maximum, has_reach = distribution.has_maximum_unless_separated, distribution.out_of_reach is not None
     for ended, arrived in ascent.pauses(maxiter, has_maximum=has_maximum, if_blocked=has_reach):
@@ -195,6 +205,7 @@ def _conclude(likelihood: Likelihood, start: Point, request: Request) -> Estimat
 
 
 def _unless_on_a_plain(likelihood: Likelihood, estimate: Estimate, request: Request) -> Estimate:
+    """A suspicious maximum, if the likelihood does fall away from it."""
     try:
         confirm_descent(likelihood, estimate)
     except NoEstimateError:
@@ -210,6 +221,7 @@ def _unless_on_a_plain(likelihood: Likelihood, estimate: Estimate, request: Requ
 def _limit_ahead(
     likelihood: Likelihood, ascent: Newton, scope: Scope, ended: bool, request: Request
 ) -> Estimate | None:
+    """The limit to which an ascent is heading, by separation or by levelling off; None if it is heading to none."""
     theta = ascent.point.theta
     likelihood = replace(likelihood, problem=likelihood.problem.arranged(likelihood.coordinates.params(theta)))
     if marked := escaping(likelihood, candidates(likelihood, theta, scope), held_in(likelihood, request)):
@@ -227,15 +239,19 @@ def _confirmed(likelihood: Likelihood, ascent: Newton, estimate: Estimate, reque
         return replace(estimate, value=value, penalty=estimate.value - value)
     if is_unbounded(likelihood, ascent.path[0][0], estimate.theta, arrived=True):
         raise UnboundedError
-    is_confined = distribution.domain != (-np.inf, np.inf) and len(estimate.theta) > 0
-    if is_confined and nearness(likelihood, estimate.theta) < 1e3 * NEAREST:
+    if _is_confined(likelihood) and nearness(likelihood, estimate.theta) < 1e3 * NEAREST:
         return _solve_confined(likelihood, ascent)
     if distribution.is_opaque:
         confirm_curvature(likelihood, estimate)
     return estimate
 
 
+def _is_confined(likelihood: Likelihood) -> bool:
+    return likelihood.problem.distribution.domain != (-np.inf, np.inf) and likelihood.coordinates.size > 0
+
+
 def _solve_confined(likelihood: Likelihood, ascent: Newton) -> Estimate:
+    """The maximum on or near the edge of a link's domain, which Newton's steps alone cannot reach."""
     coordinates, start = likelihood.coordinates, ascent.path[0][0]
     if nearness(likelihood, start) < 1e-6:
         start = initial_theta(likelihood)

@@ -37,7 +37,7 @@ class UnboundedError(NoEstimateError):
 
 
 class OutOfReachError(NoEstimateError):
-    pass
+    """An ascent heads for where the likelihood cannot be computed."""
 
 
 def confirm_curvature(objective: Objective, estimate: Estimate, supplied: bool = False) -> None:
