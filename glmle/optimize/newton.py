@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glmle.algebra import solve_definite
+from glmle.algebra import LARGE, solve_definite
 from glmle.arrays import Array
 from glmle.likelihood import Objective, Point
 from glmle.optimize.steps import Steps
@@ -78,10 +78,14 @@ class Newton:
         return len(self.path) - 1
 
     def _arrive(self, point: Point) -> None:
+        # A large information may have a diagonal block, which a correction would fill in.
+        if point.borrowed and self.path and len(point.theta) < LARGE:
+            self.curvature = _corrected(self.curvature, point.theta - self.point.theta, self.point.score - point.score)
+        else:
+            self.curvature = self.steps.curvature(point)
         self.point = point
         self.path.append((point.theta, point.value))
-        curvature = self.steps.curvature(point)
-        self.step, self.concave = newton_step(Point(point.theta, point.value, point.score, curvature))
+        self.step, self.concave = newton_step(Point(point.theta, point.value, point.score, self.curvature))
         self.dispersion = self.objective.dispersion(point)
         self.gain = max(float(point.score.dot(self.step)), 0.0)
         self.previous_distance = self.distance
@@ -205,6 +209,14 @@ class Newton:
     def is_near_maximum(self) -> bool:
         """Whether an ascent that was cut short is close enough to a maximum all the same."""
         return self.concave and self.distance <= FARTHEST and self.drift * self.distance <= 0.05 * self.taken
+
+
+def _corrected(information: Array, move: Array, fall: Array) -> Array:
+    """The BFGS update, after which the information accounts for the fall in the score over the last move."""
+    expected = information @ move
+    if not (move @ fall > 0 and move @ expected > 0):
+        return information
+    return information + np.outer(fall, fall / (move @ fall)) - np.outer(expected, expected / (move @ expected))
 
 
 def _drift(before: Array, after: Array, step: Array) -> float:
