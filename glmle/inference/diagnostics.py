@@ -12,12 +12,12 @@ from scipy import special
 from glmle.arrays import PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
+from glmle.distributions.derivatives import pairs
 from glmle.errors import DataError
 from glmle.inference.absorbed.sweep import effects_variance, swept
 from glmle.inference.conditional import fitted_chances
 from glmle.inference.fit import Fit
 from glmle.inference.information import at_fitted_rows, information_of, leverage, row_quadratics, unit_scores
-from glmle.likelihood import pairs
 from glmle.likelihood.forms import near_limit
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmle.algebra import consecutive
 from glmle.arrays import Array
 from glmle.design.basis import cancelling_product
 from glmle.design.dataset import Part
@@ -26,7 +27,6 @@ from glmle.inference.effect_rows import Averaging
 from glmle.inference.fit import Fit
 from glmle.inference.movement import MovingTerms
 from glmle.inference.prediction import OFFSETS, fitted_part, known_part, quantities, row_wise_options
-from glmle.likelihood import consecutive
 from glmle.optimize.estimate import Estimate
 
 METHODS = ("dydx", "eyex", "eydx", "dyex")

@@ -10,11 +10,12 @@ from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
+from glmle.distributions.derivatives import pairs
 from glmle.distributions.rowwise import is_zero
 from glmle.errors import DataError
 from glmle.inference.absorbed.sweep import effects_variance, swept
 from glmle.inference.fit import Fit
-from glmle.likelihood import Coordinates, pairs, row_derivatives
+from glmle.likelihood import Coordinates, row_derivatives
 from glmle.likelihood.forms import are_certain, near_limit
 
 RowFunction = Callable[[Rows, list[Block], list[PerRow]], PerRow]

@@ -14,11 +14,12 @@ from glmle.design.grouped import group_codes
 from glmle.design.matrix import Block, for_each_row
 from glmle.design.partitions import Partitions
 from glmle.design.rows import Rows
+from glmle.distributions.derivatives import pairs
 from glmle.errors import DataError
 from glmle.inference.absorbed.nested import can_give, with_any_effects
 from glmle.inference.fit import Fit
 from glmle.inference.specification import Specification
-from glmle.likelihood import Coordinates, Likelihood, pairs
+from glmle.likelihood import Coordinates, Likelihood
 from glmle.optimize.limit import blend
 
 UNSTATED = {"size": 1.0, "truncate_left": -np.inf, "truncate_right": np.inf, "other": np.nan}

@@ -9,11 +9,11 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows, add_up
+from glmle.distributions.derivatives import pairs
 from glmle.errors import DataError
 from glmle.inference.fit import Fit
 from glmle.inference.grouped import group_squares
 from glmle.inference.information import leverage, unit_scores
-from glmle.likelihood import pairs
 from glmle.parallel import thread_map
 
 

@@ -10,13 +10,14 @@ from glmle.algebra import inverse
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block, take_rows
 from glmle.design.rows import Rows
+from glmle.distributions.derivatives import pairs
 from glmle.errors import DataError
 from glmle.inference.absorbed.nested import score_at
 from glmle.inference.fit import Fit
 from glmle.inference.grouped import group_squares
 from glmle.inference.nesting import embedded, smaller_rows
 from glmle.inference.specification import Specification
-from glmle.likelihood import Likelihood, pairs, row_derivatives
+from glmle.likelihood import Likelihood, row_derivatives
 from glmle.likelihood.forms import are_certain, near_limit
 from glmle.likelihood.problem import rows_of, with_rows
 from glmle.optimize.estimate import Estimate

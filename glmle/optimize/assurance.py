@@ -12,7 +12,8 @@ from scipy.linalg import block_diag, eigh
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
-from glmle.likelihood import Likelihood, pairs
+from glmle.distributions.derivatives import pairs
+from glmle.likelihood import Likelihood
 from glmle.optimize.estimate import Estimate
 from glmle.optimize.search import PINNED, mean_variance
 from glmle.optimize.verdicts import spread_predictors
@@ -73,7 +74,7 @@ def _has_lone_rows(likelihood: Likelihood) -> bool:
     inverses = {a: np.linalg.inv(coordinates.bases[a].gram * sample.size) for a in coordinates.firsts}
     metric = block_diag(*inverses.values())
 
-    def count(rows: Rows, blocks: list[Block], _: list[PerRow]) -> list[int]:
-        return [sum(np.count_nonzero(coordinates.quadratic(blocks, metric, a, a) > MOST_LEVERAGE) for a in inverses)]
+    def has_any(rows: Rows, blocks: list[Block], _: list[PerRow]) -> list[bool]:
+        return [any(np.any(coordinates.quadratic(blocks, metric, a, a) > MOST_LEVERAGE) for a in inverses)]
 
-    return bool(likelihood.sum(np.zeros(coordinates.size), count)[0])
+    return bool(likelihood.sum(np.zeros(coordinates.size), has_any)[0])

@@ -56,7 +56,7 @@ def at_perfect_correlation(
     fixed = held_in(likelihood, request) | {last: side * problem.distribution.perfect_correlation}
     there = Likelihood(problem, problem.coordinates(fixed))
     # Where some rows hold the maximum in a corner, the information grows without bound, and measures no error.
-    is_cornered = (end.sharpness > 5 * before.sharpness).any()
+    is_cornered = bool((end.sharpness > 5 * before.sharpness).any())
     held = _in_corner(there, start) if is_cornered else None
     try:
         held = held or solve(problem, replace(request, fixed=fixed, start=start, maxiter=MOST_STEPS))

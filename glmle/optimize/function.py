@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from glmle.arrays import Array
+from glmle.distributions.derivatives import pairs
 from glmle.distributions.numerical import choose_step, differentiate
 from glmle.errors import NoEstimateError, NotFiniteError
-from glmle.likelihood import Coordinates, Point, pairs
+from glmle.likelihood import Coordinates, Point
 from glmle.optimize.estimate import Estimate, estimate_at
 from glmle.optimize.newton import MOST_ITERATIONS, Newton, Path, newton_step, whitening
 from glmle.optimize.request import Request

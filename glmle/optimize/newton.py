@@ -71,6 +71,9 @@ class Newton:
         # The standard errors travelled since the information was last computed, and how much it changed over them.
         self.taken, self.drift = np.inf, np.inf
         self.distance = np.inf
+        self.point = start
+        # The matrix from which the coming step was found.
+        self.curvature: Array = start.information
         self._arrive(start)
 
     @property

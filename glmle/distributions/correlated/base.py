@@ -78,5 +78,5 @@ class Correlated(Distribution):
         for a, name in enumerate(self.predictors):
             if name.endswith("log_scale"):
                 natural[name.replace("log_scale", "sd")] = np.exp(etas[a]), (a,), (0.0, np.inf)
-        rho = np.where(np.abs(etas[-1]) >= PERFECT, np.sign(etas[-1]), np.tanh(etas[-1]))[()]
-        return natural | {"rho": (rho, (len(etas) - 1,), (-1.0, 1.0))}
+        rho: PerRow = np.where(np.abs(etas[-1]) >= PERFECT, np.sign(etas[-1]), np.tanh(etas[-1]))
+        return natural | {"rho": (rho[()], (len(etas) - 1,), (-1.0, 1.0))}

@@ -11,8 +11,9 @@ from glmle.algebra import solve_definite
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
+from glmle.distributions.derivatives import pairs
 from glmle.errors import DataError
-from glmle.likelihood import Coordinates, Problem, pairs
+from glmle.likelihood import Coordinates, Problem
 from glmle.likelihood.absorbed.columns import Columns
 from glmle.likelihood.absorbed.coordinates import WithEffects
 from glmle.likelihood.absorbed.joint import JointLikelihood, terms_of
