@@ -13,6 +13,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from catalogue import MODELS, SELECTED, build, latent_mean, make_data
 from numpy.testing import assert_allclose
@@ -24,6 +25,7 @@ from glmle.storage import FORMAT
 FOLDER = Path(__file__).parent / "saved"
 NEW = {"x": [-0.5, 0.8], "z": [1.5, 2.5], "g": ["a", "c"], "flag": [True, False], "o": [0.1, 0.0], "w": [1.0, 1.5]}
 NEW |= {"v": [0.3, -1.0], "dose": [1.0, -0.4], "firm": [0, 1], "k": [1, 2]}
+NEW |= {"when": pd.to_datetime(["2020-03-05 02:00", "2020-03-20 23:00"])}
 RHS = "bs(x, df=3) + standardize(z) + C(g, Sum) + I(w - w.mean()) + offset(o)"
 
 
@@ -93,6 +95,14 @@ def save_all(folder):
         fits["limit"] = build("poisson", data.assign(count=data["count"] * (data.g != "a")), "x + I(2 * x) + g").fit()
         separated = data.assign(count=data["count"] * ~data.flag * (data.firm != 2), v=data.flag + data.firm % 3)
         fits["absorbed_limit"] = build("poisson", separated, "x + v + w | firm + k").fit()
+        fits["absorbed_witnesses"] = fits["absorbed_limit"]
+        # Its likelihood is highest at rho = 1, and has another maximum inside.
+        x, z, u, v = np.random.default_rng(22).normal(size=(4, 100))
+        survey = {"x": x, "z": z, "y": 1 + x + 0.8 * v + 0.6 * u, "s": 0.3 + 0.5 * x + 0.7 * z + v > 0}
+        fits["perfect_correlation"] = glmle.Heckman.from_formula("y ~ x", survey, select="s ~ x + z").fit()
+        fits["perfect_correlation"].remove_data()
+    dated = data.assign(when=pd.Timestamp("2020-03-01", tz="Asia/Tokyo") + pd.to_timedelta(7 * data.index, unit="h"))
+    fits["zoned"] = build("poisson", dated, "x + when").fit()
     fits["absorbed"] = build("tobit", data, "x + z + k | firm + k^g").fit()
     folder.mkdir(exist_ok=True)
     for name, fit in fits.items():
