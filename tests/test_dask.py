@@ -95,3 +95,16 @@ def test_separation_aliasing_and_lazy_results():
 def test_what_partitions_cannot_do_is_refused_by_name(action, message):
     with pytest.raises(glmle.DataError, match=message):
         action(partitioned()[1])
+
+
+def test_a_step_in_the_chance_of_a_zero_is_found_across_partitions():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"z": np.linspace(-1, 1, 60), "y": rng.poisson(2, 60)}).sample(frac=1, random_state=0)
+    data["y"] = data.y.where(data.z < 0.9, 0)
+
+    with pytest.warns(glmle.SeparationWarning):
+        ours, theirs = (
+            glmle.ZeroInflated.from_formula("y ~ 1 | z", each).fit() for each in (dd.from_pandas(data, 2), data)
+        )
+
+    assert ours.infinite == theirs.infinite == ["zero:Intercept", "zero:z"] and ours.llf == pytest.approx(theirs.llf)

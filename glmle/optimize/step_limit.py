@@ -28,7 +28,7 @@ def step_limit(likelihood: Likelihood, estimate: Estimate, request: Request, sol
     # What a step leaves is no mixture, and needs no search.
     request, noise = replace(request, search=False), 1e-6 * likelihood.problem.sample.mean_weight
     for predictor in likelihood.problem.distribution.mixing:
-        for marked in _Steps(likelihood, predictor, theta).widest():
+        for marked in _Steps(likelihood, predictor, theta).widest(likelihood.problem.sample):
             best = marked_limit(likelihood, marked, predictor, theta, best.value + noise, request, solve) or best
     if best is estimate:
         return None
@@ -40,28 +40,27 @@ class _Steps:
     """A step up or down along each of a predictor's free columns, and along the predictor as theta has it."""
 
     def __init__(self, likelihood: Likelihood, predictor: int, theta: Array) -> None:
-        self.problem, self.predictor = likelihood.problem, predictor
+        self.distribution, self.predictor = likelihood.problem.distribution, predictor
         self.basis = likelihood.coordinates.bases[predictor]
         columns = np.eye(len(self.basis.origin))[:, self.basis.kept]
         fitted = self.basis.transform @ theta[likelihood.coordinates.slices[predictor]]
         # With one covariate, the fitted predictor is one of the others over again.
         self.directions = np.column_stack([columns, -columns, *[fitted] * (columns.shape[1] > 2)])
 
-    def widest(self) -> list[Sample]:
+    def widest(self, sample: Sample) -> list[Sample]:
         """The sample marked for each of the few steps that have the most rows beyond them."""
         if not self.directions.size:
             return []
-        sample = self.problem.sample
         edges = np.max(sample.gather(self._last_falling), axis=0)
         (counts,) = sample.sum(lambda rows: [np.array([rows.total(each) for each in self._heights(rows) > edges])])
         ranked = np.argsort(-counts, kind="stable")[:STEPS_TRIED]
-        return [self._marked(k, edges[k]) for k in ranked if counts[k] > 0 and np.isfinite(edges[k, 0])]
+        return [self._marked(sample, k, edges[k]) for k in ranked if counts[k] > 0 and np.isfinite(edges[k, 0])]
 
     def _form(self, rows: Rows) -> int:
-        return self.problem.distribution.forms(rows.response).index({self.predictor: 1.0})
+        return self.distribution.forms(rows.response).index({self.predictor: 1.0})
 
     def _signs(self, rows: Rows) -> PerRow:
-        return self.problem.distribution.signs(rows.response)[self._form(rows)]
+        return self.distribution.signs(rows.response)[self._form(rows)]
 
     def _heights(self, rows: Rows) -> Array:
         """Directions by rows. A row whose predictor has already escaped has none."""
@@ -73,15 +72,15 @@ class _Steps:
         """Along each direction, the height of the last row whose likelihood falls as the predictor rises."""
         return np.where(self._signs(rows) < 0, self._heights(rows), -np.inf).max(axis=1, keepdims=True)
 
-    def _marked(self, direction: int, edge: Array) -> Sample:
+    def _marked(self, sample: Sample, direction: int, edge: Array) -> Sample:
         def rises_on_edge(rows: Rows) -> bool:
             return bool(np.any((self._heights(rows)[direction] == edge) & (self._signs(rows) > 0)))
 
         # If rows of both kinds lie on the step itself, their share is left to the fit.
-        on_edge = 0.0 if any(self.problem.sample.gather(rises_on_edge)) else -1.0
+        on_edge = 0.0 if any(sample.gather(rises_on_edge)) else -1.0
 
         def marks(rows: Rows) -> list[PerRow]:
-            limits = list(rows.limits or [0.0] * len(self.problem.distribution.forms(rows.response)))
+            limits = list(rows.limits or [0.0] * len(self.distribution.forms(rows.response)))
             form = self._form(rows)
             heights = self._heights(rows)[direction]
             limits[form] = np.where(
@@ -89,4 +88,4 @@ class _Steps:
             )
             return limits
 
-        return with_limits(self.problem.sample, marks)
+        return with_limits(sample, marks)
