@@ -152,6 +152,10 @@ class Sample:
     mean_weight: float = 1.0
 
     @property
+    def in_memory(self) -> bool:
+        return self.parts.in_memory
+
+    @property
     def count(self) -> float:
         """The number of observations, counting frequency weights."""
         return sum(self.parts.collect(lambda rows: rows.size if rows.counts is None else rows.counts.sum()))

@@ -71,7 +71,7 @@ class Likelihood:
                 loaded[id(rows)] = rows, load(rows)
             return loaded[id(rows)][1]
 
-        return load_once if self.problem.sample.parts.in_memory and self.problem.cells <= MOST_CELLS_KEPT else load
+        return load_once if self.problem.sample.in_memory and self.problem.cells <= MOST_CELLS_KEPT else load
 
     def on_blocks(
         self, theta: Array, function: OfBlock[PerRow], load: Callable[[Rows], list[Block]] | None = None

@@ -65,6 +65,9 @@ def by_level(values: PerRow, levels: Sequence[Array], counts: Sequence[int]) -> 
 class PickedRows(Sample):
     """Some of a model's rows in some order. Very many are gathered anew for each pass, since a copy would be large."""
 
+    # Asking `parts` would make that copy.
+    in_memory = True
+
     def __init__(self, whole: Rows, order: Array | None, slices: list[slice], mean_weight: float) -> None:
         self.whole, self.order, self.slices, self.mean_weight = whole, order, slices, mean_weight
         self.size = slices[-1].stop
