@@ -224,6 +224,13 @@ def test_the_highest_of_several_maxima_is_found():
     assert_same(*(quietly(model.fit).llf for model in models))
 
 
+def test_a_small_panel_reaches_the_maximum_that_dummies_find():
+    """Scattered starts alone end 25 lower."""
+    formulas, data = ("positive ~ x + z + g | unit", "positive ~ x + z + g + C(unit)"), make_panel(1)
+    models = (glmle.GLM.from_formula(each, data, family="inverse_gaussian", link="log") for each in formulas)
+    assert_same(*(quietly(model.fit).llf for model in models))
+
+
 def test_each_level_hops_to_its_own_highest_maximum(monkeypatch):
     """Three rows agree, but the least-squares start is nearer to a fourth."""
     monkeypatch.setattr("glmle.optimize.absorbed.search.MOST_STARTS", 0)

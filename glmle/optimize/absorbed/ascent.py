@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from glmle.likelihood.absorbed.columns import Columns, is_ample
 from glmle.likelihood.absorbed.coordinates import WithEffects
 from glmle.likelihood.absorbed.joint import JointLikelihood
 from glmle.likelihood.absorbed.panel import Panel
+from glmle.optimize.absorbed.dummies import start_from_dummies
 from glmle.optimize.absorbed.search import highest
 from glmle.optimize.absorbed.separation import NEAR, Direction, gaps_to_certainty, separating_part
 from glmle.optimize.boundary import NEAREST, nearness
@@ -93,7 +95,8 @@ def climb(columns: Columns, coordinates: Coordinates, request: Request) -> Estim
             errors.append(error)
             continue
         if estimate and request.search and estimate.limit is None and has_several_maxima(columns.panel.problem):
-            return highest(joint, estimate, starts, lambda start: _conclude(joint, start, request))
+            others = chain(start_from_dummies(joint, request.fixed), starts)
+            return highest(joint, estimate, others, lambda start: _conclude(joint, start, request))
         if estimate:
             return estimate
     raise errors[0] if errors else NoEstimateError("The log-likelihood is not finite at any starting value tried.")
