@@ -53,7 +53,15 @@ class Counts(Kind):
         """Each row's log-likelihood by the fit's own predictions, since its predictors need not tell a limit's."""
         chances = fit.predict(which="pmf", count="y").to_numpy()
         # A probability that underflows has lost its digits.
-        return np.where(chances > 1e-300, np.log(chances), self.by_predictors(fit, rows))
+        is_series = fit.params.get("log_theta") == -np.inf and self.cls is not glmle.ZeroInflated
+        tails = self.along_series(fit, rows) if is_series else self.by_predictors(fit, rows)
+        return np.where(chances > 1e-300, np.log(chances), tails)
+
+    def along_series(self, fit, rows):
+        """In a logarithmic series, a count times its probability is geometric, so the first two give the rest."""
+        y, first = rows.y.to_numpy(float), rows.floor.to_numpy(float) + 1 if self.cls is not glmle.Hurdle else 1.0
+        low, high = (np.log(k * fit.predict(which="pmf", count=k).to_numpy()) for k in (first, first + 1))
+        return low + (y - first) * (high - low) - np.log(y)
 
     def by_predictors(self, fit, rows):
         return self.loglike(rows, np.nan_to_num(self.fitted(fit, rows), posinf=60, neginf=-60))
