@@ -15,6 +15,7 @@ from glmle.design.values import (
     as_r_prints,
     as_r_reads,
     distinct_values,
+    factorize,
     plain_array,
     real_numbers,
     sorted_levels,
@@ -133,7 +134,7 @@ class Factor(Transform):
             raise ValueError(f"there are {len(labels)} labels for the levels {levels[:10]}")
         # A value that is not among stated levels is missing. A new one keeps its name, for the model to refuse.
         new = [] if self.levels is not None else sorted_levels({*distinct_values(self.x)} - {*levels} - self.excluded)
-        codes, found = pd.factorize(self.x)
+        codes, found = factorize(self.x)
         position = {level: code for code, level in enumerate(levels + new)}
         if_missing = position.get(MISSING, -1) if self.keeps_missing else -1
         codes = np.array([position.get(level, -1) for level in pd.Index(found).tolist()] + [if_missing])[codes]

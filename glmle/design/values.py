@@ -202,7 +202,12 @@ def real_numbers(raw: Any) -> Array:
 
 def distinct_values(raw: Any) -> list[Any]:
     """Those that are not missing, as Python's own objects."""
-    return _as_objects(pd.factorize(raw)[1])
+    return _as_objects(factorize(raw)[1])
+
+
+def factorize(raw: Any) -> tuple[Array, Any]:
+    # By default pandas makes room for as many labels as rows, and its table then misses the cache.
+    return pd.factorize(raw, size_hint=min(len(raw), 1024))
 
 
 def _as_objects(uniques: Any) -> list[Any]:
@@ -238,7 +243,7 @@ def as_labels(raw: Any, name: str) -> Labels:
     try:
         if len(raw) > 100 * MOST_COLUMNS:
             _refuse_identifier(name, len(pd.unique(raw[:: len(raw) // (2 * MOST_COLUMNS)])) - 1)
-        codes, uniques = pd.factorize(raw)
+        codes, uniques = factorize(raw)
     except TypeError as error:
         raise DataError(f"{name} holds values that cannot be levels of a factor: {error}.") from error
     _refuse_identifier(name, len(uniques))
@@ -252,7 +257,7 @@ def as_identifiers(raw: Any, name: str) -> Labels:
     if raw.ndim != 1:
         raise DataError(f"{name} labels groups, so it must be a single column.")
     try:
-        codes, uniques = pd.factorize(raw)
+        codes, uniques = factorize(raw)
     except TypeError as error:
         raise DataError(f"{name} holds values that cannot label groups: {error}.") from error
     return Labels(codes, (pd.Index(uniques) if uniques.dtype.kind in "mM" else uniques).tolist())
@@ -262,12 +267,20 @@ def joint_codes(labels: Sequence[Labels]) -> tuple[Array, Array]:
     """Each row's combination of some labels, numbered as they first appear; and the first row of each."""
     codes = labels[0].codes
     for other in labels[1:]:
-        codes = pd.factorize(codes * len(other.levels) + other.codes)[0]
-    rises = np.diff(np.maximum.accumulate(codes), prepend=-1)
-    if rises.max(initial=0) > 1:
-        codes = pd.factorize(codes)[0]
-        rises = np.diff(np.maximum.accumulate(codes), prepend=-1)
-    return codes, np.flatnonzero(rises)
+        codes = factorize(codes * len(other.levels) + other.codes)[0]
+    if (firsts := _first_rows(codes)) is None:
+        codes = factorize(codes)[0]
+        firsts = _first_rows(codes)
+    assert firsts is not None
+    return codes, firsts
+
+
+def _first_rows(codes: Array) -> Array | None:
+    """Where each code first appears; None unless they do so in order from 0."""
+    highest = np.maximum.accumulate(codes)
+    expected = np.arange(highest[-1] + 1 if len(codes) else 0)
+    firsts = np.searchsorted(highest, expected)
+    return firsts if np.array_equal(codes[firsts], expected) else None
 
 
 def as_values(raw: Any, name: str, *, categorical: bool = False) -> Values:

@@ -15,6 +15,7 @@ from glmle.design.dataset import ONLY_SAVED_COLUMNS, Dataset
 from glmle.design.expression import Expression
 from glmle.design.table import Table, library_of
 from glmle.design.tokens import combined_labels, split, tokenize
+from glmle.design.values import factorize
 from glmle.errors import DataError
 
 # Each further way doubles the number of passes over the rows.
@@ -64,13 +65,13 @@ class Grouping:
 
     def codes(self, table: Table) -> tuple[Array, list[Any]]:
         """The code of each fitted row's group, and each key's label for each code."""
-        coded = [pd.factorize(labels) for labels in self.labels(table)]
+        coded = [factorize(labels) for labels in self.labels(table)]
         for key, (codes, _) in zip(self.keys, coded):
             if codes.min(initial=0) < 0:
                 raise DataError(f"The label {key.text} is missing in {table.name_rows(codes < 0)}, which the fit used.")
         joint, labels = coded[0][0], [coded[0][1]]
         for codes, own in coded[1:]:
-            joint, cells = pd.factorize(joint * len(own) + codes)
+            joint, cells = factorize(joint * len(own) + codes)
             labels = [*(earlier[cells // len(own)] for earlier in labels), own[cells % len(own)]]
         return joint, labels
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from glmle.arrays import PerRow
@@ -15,7 +14,7 @@ from glmle.design.layout import LEVEL, Layout, Subterm
 from glmle.design.outcome import Outcome, Seen
 from glmle.design.reading import Reading
 from glmle.design.recipe import Recipe
-from glmle.design.values import MOST_COLUMNS, Labels, position_among, short_float, sorted_levels
+from glmle.design.values import MOST_COLUMNS, Labels, factorize, position_among, short_float, sorted_levels
 from glmle.errors import DataError, suggestion
 from glmle.models.outcomes import only_response
 
@@ -67,7 +66,7 @@ def _as_labels(reading: Reading, key: str) -> Labels:
         codes = (numbers - lowest).astype(np.intp)
         if (codes + lowest == numbers).all():
             return Labels(codes, (lowest + np.arange(highest - lowest + 1)).tolist())
-    codes, found = pd.factorize(numbers)
+    codes, found = factorize(numbers)
     return Labels(codes, found.tolist())
 
 
