@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -175,7 +175,7 @@ class Newton:
             return 1e-2 < self.distance < max(5, len(self.step) ** 0.5) and self.iterations < 3
         # Go on while that converges quickly, until a fresh pass is likely to be the last.
         rate = self.distance / self.previous_distance
-        return rate < 0.05 and 10 * rate**2 * self.distance > self.most_drift * self.taken
+        return rate < 0.05 and rate**2 * self.distance > self.most_drift * self.taken
 
     def _extend(self, best: Point, step: Array) -> tuple[Point, float]:
         start, fraction = self.point.theta, 1.0
@@ -225,5 +225,9 @@ def _corrected(information: Array, move: Array, fall: Array) -> Array:
 def _drift(before: Array, after: Array, step: Array) -> float:
     """The relative change in curvature, along each axis and along the coming step."""
     axes = abs(before.diagonal() / after.diagonal() - 1).max(initial=0)
-    curvature = after.dot(step).dot(step)
-    return float(max(axes, abs(before.dot(step).dot(step) / curvature - 1)) if curvature > 0 else axes)
+    curvature = _along(after, step)
+    return float(max(axes, abs(_along(before, step) / curvature - 1)) if curvature > 0 else axes)
+
+
+def _along(information: Any, step: Array) -> float:
+    return information.dot(step).dot(step) if isinstance(information, np.ndarray) else information.along(step)

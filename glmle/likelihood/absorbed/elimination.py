@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
-from glmle.algebra import consecutive
+from glmle.algebra import consecutive, weighted_products
 from glmle.arrays import Array, PerRow
 from glmle.errors import ConvergenceError
 from glmle.parallel import thread_map
@@ -40,8 +40,11 @@ class EffectsBlock:
         self.lead = self.counts[0]
         # Each factor's part of a vector of the rest.
         self.parts = dict(enumerate(consecutive(self.counts[1:]), 1))
-        self.transposed = {pair: table.T for pair, table in self.tables.items()}
         self.shares = 1 / self.diagonal[: self.lead, None]
+
+    @cached_property
+    def transposed(self) -> dict[tuple[int, int], Any]:
+        return {pair: table.T for pair, table in self.tables.items()}
 
     @staticmethod
     def _products(factors: list[tuple[Any, Array]]) -> list[Array]:
@@ -67,24 +70,31 @@ class EffectsBlock:
                 product[other] += second
         return product
 
-    def times(self, columns: Array) -> Array:
-        lead, rest = columns[: self.lead], columns[self.lead :]
-        return np.concatenate([lead / self.shares + self.to_lead(rest), self.to_rest(lead) + self._within_rest(rest)])
+    def along(self, effects: Array) -> float:
+        """The curvature along a vector of effects."""
+        parts = [effects[part] for part in consecutive(self.counts)]
+        products = self._products([(table, parts[k]) for (_, k), table in self.tables.items()])
+        return self.diagonal @ effects**2 + 2 * sum(parts[j] @ each for (j, _), each in zip(self.tables, products))
 
     @cached_property
     def complement(self) -> Array:
         """The information of the rest with the lead eliminated, as a dense matrix."""
         matrix = np.diag(self.diagonal[self.lead :])
         for k, columns in self.parts.items():
-            table = self.tables[0, k]
-            scaled = sparse.diags_array(self.shares[:, 0]) @ table if sparse.issparse(table) else self.shares * table
             for j in range(1, k + 1):
                 rows = self.parts[j]
-                matrix[rows, columns] -= _dense(self.transposed[0, j] @ scaled)
+                matrix[rows, columns] -= self._through_lead(j, k)
                 if j < k:
                     matrix[rows, columns] += _dense(self.tables[j, k])
                     matrix[columns, rows] = matrix[rows, columns].T
         return matrix
+
+    def _through_lead(self, j: int, k: int) -> Array:
+        """What eliminating the lead takes from the block of two other factors."""
+        first, second = self.transposed[0, j], self.transposed[0, k]
+        if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+            return weighted_products(first, second, self.shares[:, 0])
+        return _dense(first @ (sparse.diags_array(self.shares[:, 0]) @ self.tables[0, k]))
 
     @cached_property
     def _is_small(self) -> bool:

@@ -36,10 +36,10 @@ class JointInformation:
         """A total that is finite if every entry is."""
         return float(self.effects.diagonal.sum() + self.own.sum())
 
-    def dot(self, vector: Array) -> Array:
+    def along(self, vector: Array) -> float:
+        """The curvature along a vector."""
         effects, theta = np.split(vector, [len(self.across)])
-        first = self.effects.times(effects[:, None])[:, 0] + self.across @ theta
-        return np.concatenate([first, effects @ self.across + self.own @ theta])
+        return self.effects.along(effects) + (2 * effects @ self.across + self.own @ theta) @ theta
 
     def __add__(self, matrix: Array) -> JointInformation:
         """With more information in the coordinates."""
@@ -75,7 +75,8 @@ class JointInformation:
         theta = solver @ pull
         target = of_rest - effects.to_rest(lead) - links @ theta
         gain = np.vdot(lead, of_lead) + np.vdot(pull, theta) + target[:, 0] ** 2 @ (1 / effects.diagonal[len(lead) :])
-        tolerance = np.clip(np.sqrt(gain / self.unit / len(score)) / 10, 1e-8, LOOSEST)
+        # The next step will be about this share of this one, however exactly it is solved for.
+        tolerance = np.clip(np.sqrt(gain / self.unit) / 100, 1e-8, LOOSEST)
         allowed = max(tolerance**2 * gain, ROUNDING * self.unit * len(score))
         rest, _ = effects.solve_rest(target, allowed, lambda rest: links @ (solver @ (links.T @ rest)))
         if rest is None:

@@ -182,7 +182,7 @@ def _totals_by(
     table, ones, each = np.empty((size, parts[-1].stop)), np.ones(size), np.arange(size + 1)
     table[:, 0], table[:, 1] = score, mixed[0]
     for block, entry, part in zip(blocks, mixed, parts):
-        table[:, part] = (block.stack * entry).T
+        np.multiply(block.stack, entry, out=table[:, part].T)
 
     def totals(codes: Array, count: int) -> list[Array]:
         numeric = sparse.csc_array((ones, codes, each), shape=(count, size)) @ table
