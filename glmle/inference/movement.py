@@ -151,17 +151,16 @@ class MovableBlock:
 
     def by_level(self, values: PerRow) -> Array:
         """The weighted total of a row-wise value in each level of any absorbed factors."""
+        if not self.recipe.absorbed:
+            return np.zeros(0)
         weighted = self.weighted(values)
         return self.coordinates.by_level(self.rows, weighted if self.shares is None else weighted * self.shares)
 
     def _load(self, design: Design) -> Block:
         if self.shares is None:
             return design.load()
-        block = design.load()
-        means = block.rmatvec(self.shares)
-        # A variable at its mean makes constant columns, whose last digits a long sum would lose.
-        constant = np.ptp(block.stack, axis=1) == 0
-        means[np.arange(design.width)[block.positions][constant]] = block.stack[constant, 0]
+        means = replace(design, columns=[], positions=design.positions[:0]).load().rmatvec(self.shares)
+        means[design.positions] = [_mean(column, self.shares) for column in design.columns]
         return Block(1, design.width, means[:, None], np.arange(design.width), [])
 
     def _predictors(self, designs: list[Block], betas: list[Array], offsets: list[PerRow]) -> list[PerRow]:
@@ -280,3 +279,11 @@ def _disagreement(near: list[Difference], far: list[Difference], sizes: list[Per
     slopes = predictor_slopes(near)
     scales = [np.mean(np.maximum(np.abs(a), np.abs(size))) + 1e-300 for a, size in zip(slopes, sizes or slopes)]
     return sum(np.abs(a - b) / scale for a, b, scale in zip(slopes, predictor_slopes(far), scales))
+
+
+def _mean(column: PerRow, shares: Array) -> float:
+    if not np.ndim(column):
+        return column
+    # A variable at its mean makes constant columns, whose last digits a long sum would lose.
+    is_constant = column[0] == column[-1] and np.ptp(column) == 0
+    return column[0] if is_constant else shares.dot(column)
