@@ -281,7 +281,7 @@ def _disagreement(near: list[Difference], far: list[Difference], sizes: list[Per
     return sum(np.abs(a - b) / scale for a, b, scale in zip(slopes, predictor_slopes(far), scales))
 
 
-def _mean(column: PerRow, shares: Array) -> float:
+def _mean(column: PerRow, shares: Array) -> PerRow:
     if not np.ndim(column):
         return column
     # A variable at its mean makes constant columns, whose last digits a long sum would lose.
