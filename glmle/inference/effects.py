@@ -15,7 +15,7 @@ from glmle.algebra import consecutive
 from glmle.arrays import Array
 from glmle.design.basis import cancelling_product
 from glmle.design.dataset import Part
-from glmle.design.recipe import Recipe, option_key
+from glmle.design.recipe import COUNTS, WEIGHTS, Recipe, option_key
 from glmle.design.rows import add_up
 from glmle.design.table import Table
 from glmle.design.values import sorted_levels
@@ -130,7 +130,7 @@ class Predictions:
         """The variable that `at=` means, which may be a column that only an offset or a limit reads, or an option."""
         self._require_unabsorbed(name)
         variables = self.recipe.variables
-        unread = {*self.recipe.all_responses, option_key("weights"), option_key("freq_weights")} - {*self.keys}
+        unread = {*self.recipe.all_responses, WEIGHTS, COUNTS} - {*self.keys}
         columns = {column for key in variables.keys() - unread for column in variables[key].expression.columns}
         if name in columns and all(effect.column != name for effect in self.effects):
             return Effect(name, name, [])

@@ -151,8 +151,6 @@ class MovableBlock:
 
     def by_level(self, values: PerRow) -> Array:
         """The weighted total of a row-wise value in each level of any absorbed factors."""
-        if not self.recipe.absorbed:
-            return np.zeros(0)
         weighted = self.weighted(values)
         return self.coordinates.by_level(self.rows, weighted if self.shares is None else weighted * self.shares)
 

@@ -11,6 +11,7 @@ import numpy as np
 from glmle.arrays import Array, PerRow
 from glmle.design.matrix import Block
 from glmle.design.rows import Rows
+from glmle.distributions.base import REAL
 from glmle.errors import ConvergenceError, NoEstimateError
 from glmle.likelihood import Likelihood, Point, Problem, row_derivatives
 from glmle.optimize.assurance import needs_no_search
@@ -247,7 +248,7 @@ def _confirmed(likelihood: Likelihood, ascent: Newton, estimate: Estimate, reque
 
 
 def _is_confined(likelihood: Likelihood) -> bool:
-    return likelihood.problem.distribution.domain != (-np.inf, np.inf) and likelihood.coordinates.size > 0
+    return likelihood.problem.distribution.domain != REAL and likelihood.coordinates.size > 0
 
 
 def _solve_confined(likelihood: Likelihood, ascent: Newton) -> Estimate:
